@@ -1,0 +1,88 @@
+package core
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/weir-go/weir/internal/memory"
+	"github.com/weir-go/weir/internal/store"
+)
+
+// defaultRule names the only rule of a limiter, or of an adapter's Limit.
+const defaultRule = "default"
+
+// engine is what a Limiter and a Guard have in common.
+type engine struct {
+	name   string
+	logger *slog.Logger
+	memory *memory.Memory
+	ledger store.Ledger
+
+	dropWarning *rate.Sometimes
+}
+
+func (e *engine) start(s settings) {
+	e.name, e.logger = s.name, s.logger
+	e.dropWarning = onceAMinute()
+	e.memory = memory.New(s.clock, s.maxKeys, func(live int) { e.dropped(live, s.maxKeys) })
+	e.ledger = store.Local{Memory: e.memory}
+}
+
+func onceAMinute() *rate.Sometimes { return &rate.Sometimes{Interval: time.Minute} }
+
+func (e *engine) log(level slog.Level, msg string, attrs ...slog.Attr) {
+	logger := e.logger
+	if logger == nil {
+		logger = slog.Default()
+	}
+	if e.name != "" {
+		attrs = append(attrs, slog.String("guard", e.name))
+	}
+	logger.LogAttrs(context.Background(), level, "weir: "+msg, attrs...)
+}
+
+func (e *engine) dropped(_, maxKeys int) {
+	e.dropWarning.Do(func() {
+		e.log(slog.LevelWarn, "the key cap is reached, so live keys are being dropped; see core.WithMaxKeys",
+			slog.Int("max_keys", maxKeys), slog.Int64("dropped", e.memory.Dropped()))
+	})
+}
+
+// patience is how long ctx lets its caller wait.
+func patience(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return max(time.Until(deadline), 0)
+	}
+	return math.MaxInt64
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// awaitTurn sleeps until an admitted claim may start. A caller who leaves gives
+// the place back if nobody is behind it.
+func (e *engine) awaitTurn(ctx context.Context, c *store.Claim) error {
+	if c.Verdict.Wait == 0 {
+		return nil
+	}
+	err := sleep(ctx, time.Duration(c.Verdict.Wait))
+	if err != nil {
+		leaving := *c
+		leaving.Amendment = store.Leave
+		// A place that cannot be given back only stays unused.
+		_ = e.ledger.Amend(context.WithoutCancel(ctx), []store.Claim{leaving})
+	}
+	return err
+}

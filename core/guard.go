@@ -1,0 +1,144 @@
+package core
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/problems"
+	"github.com/weir-go/weir/internal/store"
+)
+
+// Guard applies rules to HTTP requests, all or nothing: a request that one rule
+// denies is charged to none. An adapter's Middleware puts it in front of routes.
+//
+// One Guard on many routes or frameworks is one allowance, charged each time a
+// request passes it. It is safe for concurrent use and needs no closing.
+type Guard struct {
+	engine
+	rules []rule
+	// address keys a request that lacks a rule's key.
+	address *keys.Def[Source]
+	// queue is the rule whose own limit queues, if there is one.
+	queue *rule
+
+	maxWait    time.Duration
+	skip       func(Request) bool
+	inContext  bool
+	forms      []headers.Form
+	format     *headers.Format
+	denialBody func(headers.Denial) (string, []byte)
+
+	visits sync.Pool
+}
+
+// NewGuard returns a guard. If any rule or option is wrong, it panics with a
+// list of every problem. At most one rule may be a [LeakyBucket].
+func NewGuard(rules []Rule, opts ...Option) *Guard {
+	var faults problems.List
+	checkRules(&faults, rules)
+	s := configure(ruleGuards, opts, &faults)
+	if _, err := headers.NewFormat(s.forms, nil); err != nil {
+		faults = append(faults, strings.Split(err.Error(), "\n")...)
+	}
+	faults.Check("core.NewGuard")
+	return newGuard(rules, s)
+}
+
+func newGuard(rules []Rule, s settings) *Guard {
+	g := &Guard{
+		rules:      make([]rule, len(rules)),
+		maxWait:    s.maxWait,
+		skip:       s.skip,
+		inContext:  s.inContext,
+		forms:      s.forms,
+		denialBody: s.denialBody,
+	}
+	g.start(s)
+	var policies []headers.Policy
+	for i := range rules {
+		g.rules[i] = g.newRule(rules[i])
+		r := &g.rules[i]
+		if !r.DryRun && !r.Limit.unlimited() {
+			r.policy = len(policies)
+			policies = append(policies, policyOf(r.Name, r.Limit.spec))
+		}
+		if r.queues() {
+			g.queue = r
+		}
+	}
+	g.address = firstIPKey(g.rules)
+	g.format = g.newFormat(policies)
+	g.visits.New = func() any { return g.newVisit() }
+	return g
+}
+
+// firstIPKey prefers live rules, so that adding a dry run changes no decision.
+func firstIPKey(rules []rule) *keys.Def[Source] {
+	for i := range rules {
+		if r := &rules[i]; r.key.IP != nil && !r.DryRun {
+			return r.key.IP
+		}
+	}
+	return keys.Peer(Source.Peer)
+}
+
+func (g *Guard) newFormat(policies []headers.Policy) *headers.Format {
+	format, _ := headers.NewFormat(g.forms, policies) // the forms, names and limits have been checked
+	return format
+}
+
+func (g *Guard) warnOfPeer(msg string, peer netip.Addr) {
+	from := "a Unix socket"
+	if peer.IsValid() {
+		from = peer.String()
+	}
+	g.log(slog.LevelWarn, msg, slog.String("peer", from))
+}
+
+// Answer tells an adapter what to do with a request.
+type Answer struct {
+	// Status is zero if the request goes on to its handler. Otherwise the
+	// adapter sends Status and Body, and must not change Body.
+	Status int
+	Body   []byte
+	// Context, unless nil, becomes the context of a request that goes on.
+	Context context.Context
+}
+
+// Check decides a request, and sets the header fields of its response. It
+// blocks while the request waits in a queue. Adapters call it.
+func (g *Guard) Check(req Request, response headers.Response) Answer {
+	if g.skip != nil && g.skip(req) {
+		return Answer{}
+	}
+	v, _ := g.visits.Get().(*visit)
+	v.req, v.response = req, response
+	answer := v.check()
+	v.clear()
+	g.visits.Put(v)
+	return answer
+}
+
+type decisionKey struct{}
+
+// DecisionFrom returns the decision on the request that ctx belongs to, under
+// the rule nearest exhaustion. It needs [WithDecisionInContext].
+func DecisionFrom(ctx context.Context) (Decision, bool) {
+	d, ok := ctx.Value(decisionKey{}).(Decision)
+	return d, ok
+}
+
+// withDecision keeps an outer guard's decision if that is tighter.
+func withDecision(ctx context.Context, c *store.Claim) context.Context {
+	d := decisionOf(c)
+	if outer, ok := DecisionFrom(ctx); ok && outer.Remaining < d.Remaining {
+		return ctx
+	}
+	return context.WithValue(ctx, decisionKey{}, d)
+}

@@ -1,0 +1,144 @@
+package core
+
+import (
+	"math"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/problems"
+)
+
+// The range of a limit's numbers. Decisions are exact over all of it.
+const (
+	maxCount = 1_000_000_000
+	day      = 24 * time.Hour
+	minSpan  = time.Millisecond
+	maxSpan  = 92 * day
+)
+
+// Limit is an algorithm with its numbers: a small value that can be compared
+// with ==. The zero Limit is not a valid limit.
+//
+// Counts are from 1 to 10⁹, and spans from 1 ms to 92 days. The constructors
+// panic on anything else; [ParseLimit] returns an error.
+type Limit struct{ spec algo.Spec }
+
+// TokenBucket admits a cost when the bucket holds it. The bucket starts full,
+// holds burst, and refills evenly at n per per. It is the default for APIs.
+func TokenBucket(n int, per time.Duration, burst int) Limit {
+	return mustLimit("TokenBucket", algo.TokenBucket, n, per, burst)
+}
+
+// LeakyMeter admits a cost when it fits under capacity. The level starts empty
+// and drains at n per per. Its decisions are those of a [TokenBucket].
+func LeakyMeter(n int, per time.Duration, capacity int) Limit {
+	return mustLimit("LeakyMeter", algo.LeakyMeter, n, per, capacity)
+}
+
+// LeakyBucket starts each unit per/n after the one before, with at most queue
+// units waiting. [Limiter.Wait] and the middleware delay callers, in order;
+// [Limiter.Allow] admits only what can start now. It suits a downstream that
+// cannot take bursts.
+func LeakyBucket(n int, per time.Duration, queue int) Limit {
+	return mustLimit("LeakyBucket", algo.LeakyBucket, n, per, queue)
+}
+
+// FixedWindow admits n in each window, aligned to the Unix epoch. Up to 2n can
+// pass across the edge between two windows.
+func FixedWindow(n int, window time.Duration) Limit {
+	return mustLimit("FixedWindow", algo.FixedWindow, n, window, 0)
+}
+
+// SlidingLog admits at most n in any window, exactly. It remembers when each
+// was admitted, so it suits small limits.
+func SlidingLog(n int, window time.Duration) Limit {
+	return mustLimit("SlidingLog", algo.SlidingLog, n, window, 0)
+}
+
+// SlidingCounter estimates a sliding window from two fixed ones. It admits a
+// cost when previous × (window − elapsed) / window + current + cost ≤ n. At
+// worst, 2n − 1 pass in one true window. It suits quotas at scale.
+func SlidingCounter(n int, window time.Duration) Limit {
+	return mustLimit("SlidingCounter", algo.SlidingCounter, n, window, 0)
+}
+
+// StrictWindow is a [SlidingLog] with times rounded up to a 32nd of the window.
+// It never admits more than n in any window, keeps at most 33 live entries for
+// a key, and leaves about 3% unused at saturation. It suits billing.
+func StrictWindow(n int, window time.Duration) Limit {
+	return mustLimit("StrictWindow", algo.StrictWindow, n, window, 0)
+}
+
+// FromRate is the [TokenBucket] with the numbers of a golang.org/x/time/rate
+// limiter. rate.Inf admits everything, whatever the burst.
+func FromRate(r rate.Limit, burst int) Limit {
+	if r >= rate.Inf {
+		return Limit{algo.Spec{Kind: algo.Unlimited}}
+	}
+	var faults problems.List
+	n, per := 1, time.Second
+	if perSecond := float64(r); perSecond*maxSpan.Seconds() >= 1-rateTolerance && perSecond*minSpan.Seconds() <= maxCount {
+		n, per = asFraction(perSecond)
+	} else {
+		faults.Addf("rate must be from one per 92 days to 10^12 per second, or rate.Inf, not %v", perSecond)
+	}
+	l := newLimit(&faults, algo.TokenBucket, n, per, burst)
+	faults.Check("core.FromRate")
+	return l
+}
+
+// rateTolerance is the relative error that a few float operations can leave in a rate.
+const rateTolerance = 1e-15
+
+// asFraction finds the count and span that a rate most likely came from.
+func asFraction(perSecond float64) (n int, per time.Duration) {
+	whole := func(x float64) bool { return math.Abs(x-math.Round(x)) <= x*rateTolerance }
+	for _, per := range []time.Duration{time.Second, time.Minute, time.Hour, day} {
+		if n := perSecond * per.Seconds(); whole(n) && n <= maxCount {
+			return int(math.Round(n)), per
+		}
+	}
+	count := math.Ceil(perSecond * minSpan.Seconds()) // exact for rate.Every
+	if !whole(count / perSecond * 1e9) {
+		count = max(min(math.Floor(perSecond*maxSpan.Seconds()), maxCount), 1)
+	}
+	return int(count), min(max(time.Duration(math.Round(count/perSecond*1e9)), minSpan), maxSpan)
+}
+
+// sizeNames is what each bucket calls its third number.
+var sizeNames = map[algo.Kind]string{algo.TokenBucket: "burst", algo.LeakyMeter: "capacity", algo.LeakyBucket: "queue"}
+
+func mustLimit(caller string, kind algo.Kind, n int, per time.Duration, size int) Limit {
+	var faults problems.List
+	l := newLimit(&faults, kind, n, per, size)
+	faults.Check("core." + caller)
+	return l
+}
+
+func newLimit(faults *problems.List, kind algo.Kind, n int, per time.Duration, size int) Limit {
+	checkCount(faults, "n", n)
+	if kind.IsBucket() {
+		checkSpan(faults, "per", per)
+		checkCount(faults, sizeNames[kind], size)
+	} else {
+		checkSpan(faults, "window", per)
+	}
+	return Limit{algo.Spec{Kind: kind, N: int64(n), Per: int64(per), Size: int64(size)}}
+}
+
+func checkCount(faults *problems.List, name string, n int) {
+	if n < 1 || n > maxCount {
+		faults.Addf("%s must be from 1 to %d, not %d", name, maxCount, n)
+	}
+}
+
+func checkSpan(faults *problems.List, name string, span time.Duration) {
+	if span < minSpan || span > maxSpan {
+		faults.Addf("%s must be from 1ms to 92 days, not %v", name, span)
+	}
+}
+
+func (l Limit) queues() bool    { return l.spec.Kind == algo.LeakyBucket }
+func (l Limit) unlimited() bool { return l.spec.Kind == algo.Unlimited }

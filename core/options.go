@@ -1,0 +1,158 @@
+package core
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/memory"
+	"github.com/weir-go/weir/internal/problems"
+)
+
+const (
+	defaultMaxWait = 30 * time.Second
+	maxNameLength  = 64
+)
+
+// Option configures a [Limiter] or a [Guard]. One that does not apply to what
+// is being built makes the constructor panic.
+type Option struct {
+	name  string
+	users user
+	apply func(*settings, *problems.List)
+}
+
+// user is a set of the things that take options.
+type user uint8
+
+const (
+	limiters user = 1 << iota
+	ruleGuards
+	loginGuards
+
+	guards   = ruleGuards | loginGuards
+	everyone = limiters | guards
+)
+
+type settings struct {
+	name       string
+	clock      func() time.Time
+	maxKeys    int
+	logger     *slog.Logger
+	maxWait    time.Duration
+	forms      []headers.Form
+	denialBody func(headers.Denial) (string, []byte)
+	skip       func(Request) bool
+	inContext  bool
+}
+
+func configure(who user, opts []Option, faults *problems.List) settings {
+	s := settings{maxKeys: memory.DefaultMaxKeys, maxWait: defaultMaxWait, forms: []headers.Form{headers.Draft11}}
+	for i, opt := range opts {
+		switch {
+		case opt.apply == nil:
+			faults.Addf("option %d is the zero Option", i+1)
+		case opt.users&who == 0:
+			faults.Addf("%s does not apply here", opt.name)
+		default:
+			opt.apply(&s, faults)
+		}
+	}
+	return s
+}
+
+func checkName(faults *problems.List, what, name string) {
+	printable := true
+	for _, r := range name {
+		printable = printable && r >= ' ' && r <= '~'
+	}
+	if name == "" || len(name) > maxNameLength || !printable {
+		faults.Addf("%s must be 1 to %d printable ASCII characters, not %q", what, maxNameLength, name)
+	}
+}
+
+func checkSet(faults *problems.List, option string, set bool) {
+	if !set {
+		faults.Addf("%s was given nil", option)
+	}
+}
+
+// WithName names a limiter or guard, in logs and metrics and in a shared store.
+func WithName(name string) Option {
+	return Option{"WithName", everyone, func(s *settings, faults *problems.List) {
+		checkName(faults, "WithName's name", name)
+		s.name = name
+	}}
+}
+
+// WithClock replaces the clock, for tests and simulations. The default is
+// monotonic. The clock is read under a lock, so it must not call Weir. Waiting
+// still takes real time, and a shared store keeps to its own clock.
+func WithClock(now func() time.Time) Option {
+	return Option{"WithClock", everyone, func(s *settings, faults *problems.List) {
+		checkSet(faults, "WithClock", now != nil)
+		s.clock = now
+	}}
+}
+
+// WithMaxKeys caps the keys held in memory for each rule, at about two million
+// by default. At the cap, expired keys go first, then those that have used
+// least, so a flood of new keys does not free a blocked one. Dropping a live
+// key is logged.
+func WithMaxKeys(n int) Option {
+	return Option{"WithMaxKeys", everyone, func(s *settings, faults *problems.List) {
+		if n < 1 {
+			faults.Addf("WithMaxKeys must be at least 1, not %d", n)
+		}
+		s.maxKeys = n
+	}}
+}
+
+// WithLogger sends warnings and errors to logger in place of slog's default.
+// Each kind is logged at most once a minute.
+func WithLogger(logger *slog.Logger) Option {
+	return Option{"WithLogger", everyone, func(s *settings, faults *problems.List) {
+		checkSet(faults, "WithLogger", logger != nil)
+		s.logger = logger
+	}}
+}
+
+// WithMaxWait is the longest that a guard delays a request in a [LeakyBucket]'s
+// queue, 30 s by default. A request that would wait longer gets a 429.
+func WithMaxWait(d time.Duration) Option {
+	return Option{"WithMaxWait", guards, func(s *settings, faults *problems.List) {
+		if d < 0 {
+			faults.Addf("WithMaxWait must not be negative, not %v", d)
+		}
+		s.maxWait = d
+	}}
+}
+
+// WithHeaders chooses a guard's quota headers, [headers.Draft11] by default.
+// With no forms it sends none. Retry-After is always sent.
+func WithHeaders(forms ...headers.Form) Option {
+	return Option{"WithHeaders", ruleGuards, func(s *settings, _ *problems.List) { s.forms = forms }}
+}
+
+// WithDenialBody replaces the body of a guard's 429, on every framework.
+func WithDenialBody(render func(headers.Denial) (mediaType string, body []byte)) Option {
+	return Option{"WithDenialBody", guards, func(s *settings, faults *problems.List) {
+		checkSet(faults, "WithDenialBody", render != nil)
+		s.denialBody = render
+	}}
+}
+
+// WithSkip lets the requests that skip picks pass all of a guard's rules, uncounted.
+func WithSkip(skip func(Request) bool) Option {
+	return Option{"WithSkip", guards, func(s *settings, faults *problems.List) {
+		checkSet(faults, "WithSkip", skip != nil)
+		s.skip = skip
+	}}
+}
+
+// WithDecisionInContext lets a handler read its request's decision with
+// [DecisionFrom]. It is off by default because net/http must copy a request to
+// change its context.
+func WithDecisionInContext() Option {
+	return Option{"WithDecisionInContext", guards, func(s *settings, _ *problems.List) { s.inContext = true }}
+}

@@ -1,0 +1,96 @@
+package core
+
+import (
+	"context"
+	"net/netip"
+	"net/textproto"
+	"net/url"
+	"strings"
+
+	"github.com/weir-go/weir/internal/keys"
+)
+
+// Key says whose allowance a request uses: where that is read from, how it is
+// normalised, and how it may be shown. Package keyfunc makes them.
+type Key keys.Handle[Source]
+
+func (k Key) def() *keys.Def[Source] { return keys.Unwrap(keys.Handle[Source](k)) }
+
+// Source is a framework's request, as an adapter shows it to a [Guard]. Only
+// the authors of adapters need it; nethttp.Source does most of the work for any
+// framework built on net/http.
+type Source interface {
+	Context() context.Context
+	Method() string
+	Host() string
+	Path() string
+	// RawQuery is the query without its "?", still encoded.
+	RawQuery() string
+	// Route is the pattern that matched, or "" if that is not known yet.
+	Route() string
+	// Peer is the other end of the connection, or the zero Addr on a Unix
+	// socket. It never comes from a header.
+	Peer() netip.Addr
+	// HeaderLine returns line i of a header, or "", and how many lines there
+	// are. The name is in net/http's canonical spelling.
+	HeaderLine(name string, i int) (line string, lines int)
+	// Value returns what earlier middleware stored under key, in the
+	// framework's own store or else in the context.
+	Value(key any) any
+	// Borrowed reports whether the strings above point into buffers that the
+	// framework will reuse.
+	Borrowed() bool
+}
+
+// Request is what the functions in a [Rule] see of a request, on any framework.
+// It is valid during their call; the strings that it returns may be kept.
+type Request struct{ src Source }
+
+// NewRequest wraps an adapter's request.
+func NewRequest(src Source) Request { return Request{src} }
+
+// Source returns what the request wraps.
+func (r Request) Source() Source { return r.src }
+
+// Context returns the request's context.
+func (r Request) Context() context.Context { return r.src.Context() }
+
+// Method returns the HTTP method.
+func (r Request) Method() string { return r.own(r.src.Method()) }
+
+// Host returns the host that the client asked for.
+func (r Request) Host() string { return r.own(r.src.Host()) }
+
+// Path returns the URL's path. Routers accept several spellings of one path, so
+// attach a limit to a route in preference to comparing paths.
+func (r Request) Path() string { return r.own(r.src.Path()) }
+
+// Route returns the route's pattern, or "" if the router has not matched one yet.
+func (r Request) Route() string { return r.src.Route() }
+
+// Peer returns the address at the other end of the connection, which may be a
+// proxy's. It is the zero Addr on a Unix socket.
+func (r Request) Peer() netip.Addr { return keys.Plain(r.src.Peer()) }
+
+// Header returns the first line of a header, or "".
+func (r Request) Header(name string) string {
+	line, _ := r.src.HeaderLine(textproto.CanonicalMIMEHeaderKey(name), 0)
+	return r.own(line)
+}
+
+// Query returns the first value of a query parameter, or "".
+func (r Request) Query(name string) string {
+	values, _ := url.ParseQuery(r.src.RawQuery()) // as URL.Query does, keep the pairs that parse
+	return r.own(values.Get(name))
+}
+
+// Value returns what earlier middleware stored under key: with gin's or echo's
+// Set, in fiber's Locals, or in the context. It is nil if there is nothing.
+func (r Request) Value(key any) any { return r.src.Value(key) }
+
+func (r Request) own(s string) string {
+	if r.src.Borrowed() {
+		return strings.Clone(s)
+	}
+	return s
+}

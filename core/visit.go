@@ -1,0 +1,170 @@
+package core
+
+import (
+	"errors"
+
+	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/store"
+)
+
+// visit is one request's passage through a guard. Visits are pooled, so that
+// deciding allocates nothing.
+type visit struct {
+	guard    *Guard
+	req      Request
+	response headers.Response
+
+	keys keys.Buffer
+	// claims has an element for each rule that applies, and rules has that rule.
+	claims []store.Claim
+	rules  []*rule
+	// meters is each of the guard's rules' limit for this request, and tiered
+	// says that some limit is not its rule's own.
+	meters []*store.Meter
+	tiered bool
+	// tooCostly names the rules that could never admit this request.
+	tooCostly []string
+
+	fields [24]headers.Field
+}
+
+func (g *Guard) newVisit() *visit {
+	return &visit{
+		guard:  g,
+		keys:   keys.Buffer{Warn: g.warnOfPeer},
+		claims: make([]store.Claim, 0, len(g.rules)),
+		meters: make([]*store.Meter, len(g.rules)),
+	}
+}
+
+func (v *visit) clear() {
+	v.req, v.response = Request{}, nil
+	v.claims, v.rules, v.tooCostly, v.tiered = v.claims[:0], v.rules[:0], nil, false
+	v.keys.Clear()
+}
+
+// check is the whole of a request: claim, decide, wait, answer.
+func (v *visit) check() Answer {
+	g := v.guard
+	for i := range g.rules {
+		r := &g.rules[i]
+		switch err := v.claim(i); {
+		case err == nil:
+		case r.DryRun:
+			g.logRuleError(r, err)
+		case errors.Is(err, ErrCostTooHigh):
+			v.tooCostly = append(v.tooCostly, r.Name)
+		default:
+			return v.refuse(r, err)
+		}
+	}
+	if v.tooCostly != nil {
+		return v.denyForGood()
+	}
+	if len(v.claims) == 0 {
+		return Answer{}
+	}
+
+	ctx := v.req.Context()
+	if err := g.ledger.Decide(ctx, v.claims, store.Charge); err != nil {
+		return v.unavailable(err)
+	}
+	if !store.Admitted(v.claims) {
+		return v.deny()
+	}
+	if c := v.queued(); c != nil {
+		if err := g.awaitTurn(ctx, c); err != nil {
+			return v.unavailable(err)
+		}
+		v.age(c.Verdict.Wait)
+	}
+	return v.admit(ctx)
+}
+
+// claim adds what the request asks of rule i, if that applies.
+func (v *visit) claim(i int) error {
+	r := &v.guard.rules[i]
+	v.meters[i] = r.stored.Own
+	if r.Skip != nil && r.Skip(v.req) {
+		return nil
+	}
+	meter := v.guard.meterFor(r, v.req)
+	v.meters[i] = meter
+	v.tiered = v.tiered || meter != r.stored.Own && !r.DryRun
+	if meter.Local == nil {
+		return nil // unlimited
+	}
+	cost := 1
+	if r.Cost != nil {
+		cost = r.Cost(v.req)
+		if err := checkCost(cost, meter); err != nil {
+			return err
+		}
+	}
+	key, crowd, err := v.keyFor(r)
+	if err != nil {
+		return err
+	}
+	var wait int64
+	if (Limit{meter.Spec}).queues() && v.mayQueue(r) {
+		wait = int64(min(v.guard.maxWait, patience(v.req.Context())))
+	}
+	v.claims = append(v.claims, store.Claim{})
+	c := &v.claims[len(v.claims)-1]
+	c.Meter, c.Key, c.Crowd, c.Cost, c.Patience, c.DryRun = meter, key, crowd, int64(cost), wait, r.DryRun
+	v.rules = append(v.rules, r)
+	return nil
+}
+
+// keyFor reads a rule's key, once for all the rules that share it.
+func (v *visit) keyFor(r *rule) (key []byte, crowd int, err error) {
+	for i, earlier := range v.rules {
+		if earlier.key == r.key {
+			return v.claims[i].Key, v.claims[i].Crowd, nil
+		}
+	}
+	if key, err = v.read(r.key); err != nil || len(key) > 0 {
+		return key, r.key.Crowd, err
+	}
+	key, err = v.read(v.guard.address)
+	return key, keys.OneClient, err
+}
+
+func (v *visit) read(def *keys.Def[Source]) ([]byte, error) {
+	start := len(v.keys.Bytes)
+	err := def.Read(v.req.src, &v.keys)
+	return v.keys.Bytes[start:], err
+}
+
+// mayQueue keeps a request in one queue at most, even if LimitFor offers more:
+// the second would pace its arrival, not its start.
+func (v *visit) mayQueue(r *rule) bool {
+	if r.DryRun || r == v.guard.queue {
+		return true
+	}
+	for i := range v.claims {
+		if c := &v.claims[i]; c.Patience > 0 && !c.DryRun {
+			return false
+		}
+	}
+	return v.guard.queue == nil
+}
+
+// queued returns the claim that makes an admitted request wait, if any does.
+func (v *visit) queued() *store.Claim {
+	for i := range v.claims {
+		if c := &v.claims[i]; c.Verdict.Wait > 0 && !c.DryRun {
+			return c
+		}
+	}
+	return nil
+}
+
+// age brings the claims' standings up to the end of a wait.
+func (v *visit) age(waited int64) {
+	for i := range v.claims {
+		c := &v.claims[i]
+		c.Now, c.Verdict.Reset = c.Now+waited, max(c.Verdict.Reset-waited, 0)
+	}
+}

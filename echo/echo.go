@@ -1,0 +1,62 @@
+// Package echolimit puts Weir in front of echo v4 handlers.
+//
+// Register it with Use or on a route: under Pre, the route is not known yet.
+package echolimit
+
+import (
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/nethttp"
+)
+
+// Limit is middleware with a guard of one rule, named "default". Each call
+// makes a new allowance.
+func Limit(limit core.Limit, key core.Key, opts ...core.Option) echo.MiddlewareFunc {
+	return Middleware(core.NewGuard([]core.Rule{{Name: "default", Key: key, Limit: limit}}, opts...))
+}
+
+// Middleware lets through the requests that guard admits, and answers the rest
+// itself, so that echo's error handler cannot change the response.
+func Middleware(guard *core.Guard) echo.MiddlewareFunc {
+	if guard == nil {
+		panic("weir: echolimit.Middleware: the guard is nil")
+	}
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) (err error) {
+			r, w := c.Request(), c.Response()
+			req := core.NewRequest(source{nethttp.Source{Request: r}, c})
+			switch answer := guard.Check(req, nethttp.Header(w.Header())); {
+			case answer.Status != 0:
+				w.WriteHeader(answer.Status)
+				_, err = w.Write(answer.Body)
+			case answer.Context != nil:
+				nethttp.WithContext(answer.Context, r, func(r *http.Request) {
+					c.SetRequest(r)
+					err = next(c)
+				})
+			default:
+				err = next(c)
+			}
+			return err
+		}
+	}
+}
+
+type source struct {
+	nethttp.Source
+	c echo.Context
+}
+
+func (s source) Route() string { return s.c.Path() }
+
+func (s source) Value(key any) any {
+	if name, ok := key.(string); ok {
+		if value := s.c.Get(name); value != nil {
+			return value
+		}
+	}
+	return s.Source.Value(key)
+}

@@ -1,0 +1,36 @@
+// Package fiberlimit puts Weir in front of fiber v2 handlers.
+//
+// Fiber does not tell middleware when a client disconnects, so a request in a
+// queue keeps its place until its turn.
+package fiberlimit
+
+import (
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/weir-go/weir/core"
+)
+
+// Limit is middleware with a guard of one rule, named "default". Each call
+// makes a new allowance.
+func Limit(limit core.Limit, key core.Key, opts ...core.Option) fiber.Handler {
+	return Middleware(core.NewGuard([]core.Rule{{Name: "default", Key: key, Limit: limit}}, opts...))
+}
+
+// Middleware lets through the requests that guard admits, and answers the rest
+// itself, so that fiber's error handler cannot change the response.
+func Middleware(guard *core.Guard) fiber.Handler {
+	if guard == nil {
+		panic("weir: fiberlimit.Middleware: the guard is nil")
+	}
+	return func(c *fiber.Ctx) error {
+		answer := guard.Check(core.NewRequest(source{c}), response{c})
+		if answer.Status != 0 {
+			c.Status(answer.Status).Response().SetBody(answer.Body)
+			return nil
+		}
+		if answer.Context != nil {
+			c.SetUserContext(answer.Context)
+		}
+		return c.Next()
+	}
+}

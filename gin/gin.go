@@ -1,0 +1,55 @@
+// Package ginlimit puts Weir in front of gin handlers.
+//
+// Gin skips middleware for routes registered before Use, so call Use first.
+package ginlimit
+
+import (
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/nethttp"
+)
+
+// Limit is middleware with a guard of one rule, named "default". Each call
+// makes a new allowance.
+func Limit(limit core.Limit, key core.Key, opts ...core.Option) gin.HandlerFunc {
+	return Middleware(core.NewGuard([]core.Rule{{Name: "default", Key: key, Limit: limit}}, opts...))
+}
+
+// Middleware lets through the requests that guard admits, and answers and
+// aborts the rest.
+func Middleware(guard *core.Guard) gin.HandlerFunc {
+	if guard == nil {
+		panic("weir: ginlimit.Middleware: the guard is nil")
+	}
+	return func(c *gin.Context) {
+		req := core.NewRequest(source{nethttp.Source{Request: c.Request}, c})
+		switch answer := guard.Check(req, nethttp.Header(c.Writer.Header())); {
+		case answer.Status != 0:
+			c.Abort()
+			c.Status(answer.Status)
+			_, _ = c.Writer.Write(answer.Body) // nothing can be done for a client that has gone
+		case answer.Context != nil:
+			nethttp.WithContext(answer.Context, c.Request, func(r *http.Request) {
+				c.Request = r
+				c.Next()
+			})
+		}
+	}
+}
+
+type source struct {
+	nethttp.Source
+	c *gin.Context
+}
+
+func (s source) Route() string { return s.c.FullPath() }
+
+func (s source) Value(key any) any {
+	if value, ok := s.c.Get(key); ok {
+		return value
+	}
+	return s.Source.Value(key)
+}

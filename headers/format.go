@@ -1,0 +1,143 @@
+package headers
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Format renders the fields for a list of policies. It is safe for concurrent use.
+type Format struct {
+	forms    formSet
+	policies []Policy
+	quoted   []string // each policy's name, as a Structured Field string
+	policy   string
+}
+
+// Quota is a client's standing under one policy.
+type Quota struct {
+	// Policy is an index into the Format's policies.
+	Policy           int
+	Limit, Remaining int
+	// Reset is the time until the whole quota is back. In a denial it is the
+	// time until a retry, since Retry-After must not end before it.
+	Reset time.Duration
+	// UnixNano is the present, for the GitHub form.
+	UnixNano int64
+}
+
+// NewFormat returns a Format that writes all of forms, or an error that names
+// every clash and every invalid policy.
+func NewFormat(forms []Form, policies []Policy) (*Format, error) {
+	set, err := combine(forms)
+	f := &Format{forms: set, policies: policies, quoted: make([]string, len(policies))}
+	for i, p := range policies {
+		if strings.ContainsFunc(p.Name, func(r rune) bool { return r < ' ' || r > '~' }) {
+			err = errors.Join(err, fmt.Errorf("the name %q must be printable ASCII, to stand in a header", p.Name))
+		}
+		if p.Quota < 0 || p.Quota > 1e12 || p.Window < time.Millisecond {
+			err = errors.Join(err, fmt.Errorf("the policy %q needs a quota from 0 to 10^12 and a window of 1ms or more", p.Name))
+		}
+		f.quoted[i] = strconv.Quote(p.Name) // for printable ASCII, Go's escapes are RFC 9651's
+	}
+	if err != nil {
+		return nil, err
+	}
+	f.policy = renderPolicies(set, policies)
+	return f, nil
+}
+
+// Allow describes q on an allowed response, unless the response already
+// describes a tighter quota. It builds the fields in scratch, which may be nil.
+func (f *Format) Allow(r Response, q Quota, scratch []Field) {
+	if f.forms == 0 || f.saysTighter(r, q) {
+		return
+	}
+	fields, _ := f.appendQuota(scratch[:0], q)
+	r.Set(fields)
+}
+
+// Deny describes q on a 429, with Retry-After set to q.Reset, and removes what
+// the response says of other quotas. mediaType is that of the body.
+func (f *Format) Deny(r Response, q Quota, mediaType string, scratch []Field) {
+	q.Reset = max(q.Reset, 1)
+	fields, reset := f.appendQuota(appendErasures(scratch[:0], r), q)
+	r.Set(appendRefusal(fields, reset, mediaType))
+}
+
+// Refuse writes the fields of a refusal that describes no quota. A wait of zero
+// means that retrying will not help, and sends no Retry-After.
+func Refuse(r Response, wait time.Duration, mediaType string, scratch []Field) {
+	retry := ""
+	if wait > 0 {
+		retry = strconv.FormatInt(seconds(wait), 10)
+	}
+	r.Set(appendRefusal(appendErasures(scratch[:0], r), retry, mediaType))
+}
+
+func appendRefusal(dst []Field, retry, mediaType string) []Field {
+	return append(dst, Field{retryAfter, retry}, Field{cacheControl, "no-store"}, Field{contentType, mediaType})
+}
+
+// appendQuota also returns the seconds until reset, as text. All values are cut
+// from one string, so that they cost one allocation.
+func (f *Format) appendQuota(dst []Field, q Quota) (fields []Field, reset string) {
+	var buf [192]byte
+	b := strconv.AppendInt(buf[:0], seconds(q.Reset), 10)
+	resetEnd := len(b)
+	b = strconv.AppendInt(b, int64(q.Remaining), 10)
+	leftEnd := len(b)
+	if f.forms.numbered() || f.forms.prefixed() {
+		b = strconv.AppendInt(b, int64(q.Limit), 10)
+	}
+	limitEnd := len(b)
+	b = f.appendRateLimit(b, q.Policy, b[leftEnd:limitEnd], b[resetEnd:leftEnd], b[:resetEnd])
+	itemEnd, usedEnd := len(b), len(b)
+	if f.forms.has(GitHub) {
+		b = strconv.AppendInt(b, int64(max(q.Limit-q.Remaining, 0)), 10)
+		usedEnd = len(b)
+		b = strconv.AppendInt(b, time.Unix(0, q.UnixNano).Add(q.Reset).Add(time.Second-1).Unix(), 10)
+	}
+	text := string(b)
+	reset, left, limit := text[:resetEnd], text[resetEnd:leftEnd], text[leftEnd:limitEnd]
+
+	if itemEnd > limitEnd {
+		dst = append(dst, Field{rateLimit, text[limitEnd:itemEnd]})
+	}
+	if f.policy != "" {
+		dst = append(dst, Field{policyField, f.policy})
+	}
+	if f.forms.has(Draft6) {
+		dst = append(dst, Field{draftLimit, limit}, Field{draftLeft, left}, Field{draftReset, reset})
+	}
+	if f.forms.has(XRateLimit) {
+		dst = append(dst, Field{xLimit, limit}, Field{xLeft, left}, Field{xReset, reset})
+	}
+	if f.forms.has(GitHub) {
+		dst = append(dst, Field{xLimit, limit}, Field{xLeft, left}, Field{xReset, text[usedEnd:]},
+			Field{xUsed, text[itemEnd:usedEnd]}, Field{xResource, f.policies[q.Policy].Name})
+	}
+	return dst, reset
+}
+
+func (f *Format) appendRateLimit(b []byte, policy int, limit, left, reset []byte) []byte {
+	if f.forms.named() {
+		b = append(b, f.quoted[policy]...)
+	}
+	if f.forms.has(Draft11) {
+		b = append(append(b, ";r="...), left...)
+		b = append(append(b, ";t="...), reset...)
+	}
+	if f.forms.has(Draft12) {
+		b = append(append(b, ";a="...), left...)
+		b = append(append(b, ";w="...), reset...)
+	}
+	if f.forms.has(Draft7) {
+		b = append(append(b, "limit="...), limit...)
+		b = append(append(b, ", remaining="...), left...)
+		b = append(append(b, ", reset="...), reset...)
+	}
+	return b
+}

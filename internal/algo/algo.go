@@ -1,0 +1,52 @@
+// Package algo holds the rate-limiting algorithms. Each is a function of
+// (limit, state, now, cost) in integers, with no locks, clocks or floats.
+//
+// Instants are nanoseconds since the Unix epoch and spans are nanoseconds. The
+// zero value of every state is that of a key never seen.
+package algo
+
+// Ask is what a caller wants of a limit.
+type Ask struct {
+	// Cost is between zero and the limit's capacity. Zero is always admitted.
+	Cost int64
+	// Patience is how long the caller would wait for its turn. Only buckets
+	// can promise a later turn.
+	Patience int64
+	// Charge takes the cost if it is admitted. Without it, the state is only read.
+	Charge bool
+	// Cramped forbids a state to grow in memory.
+	Cramped bool
+}
+
+// Verdict is a limit's answer, and the key's standing after it.
+type Verdict struct {
+	Allowed bool
+	// Remaining is how many more units would be admitted at this instant.
+	Remaining int64
+	// Wait is the time until the caller's turn if it is allowed, and until a
+	// retry would be admitted if it is not.
+	Wait int64
+	// Reset is the time until the state equals a fresh key's. After a charge,
+	// now + Reset is the receipt that Refund takes.
+	Reset int64
+}
+
+// Algorithm is one limit's arithmetic over states of type S. As with append,
+// a returned state may share memory with the one passed in, and replaces it.
+type Algorithm[S any] interface {
+	Decide(state S, now int64, ask Ask) (S, Verdict)
+	// Refund gives back what time has not yet returned of a charge.
+	Refund(state S, now, cost, receipt int64) S
+	// Used ranks states for eviction. It is zero only for a state that equals
+	// a fresh key's.
+	Used(state S, now int64) int64
+}
+
+// windowEnd returns the end of the epoch-aligned window that holds now.
+func windowEnd(now, window int64) int64 {
+	elapsed := now % window
+	if elapsed < 0 {
+		elapsed += window
+	}
+	return now - elapsed + window
+}

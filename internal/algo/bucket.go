@@ -1,0 +1,112 @@
+package algo
+
+// Bucket is the token bucket, the leaky meter and the leaky bucket. All three
+// keep one timestamp, the instant at which the key owes nothing (GCRA).
+//
+// Time is counted in ticks, chosen so that both a nanosecond and a unit are a
+// whole number of them. Nothing is rounded: 3 per second is 3 at one second.
+type Bucket struct {
+	nanosecond divisor // in ticks
+	unit       divisor // in ticks
+	capacity   uint64  // in units
+	queues     bool
+}
+
+// BucketState is the tick at which a key owes nothing.
+type BucketState struct{ paidAt wide }
+
+// NewBucket returns the bucket that spec describes.
+func NewBucket(spec Spec) *Bucket {
+	common := gcd(spec.N, spec.Per)
+	return &Bucket{
+		nanosecond: newDivisor(spec.N / common),
+		unit:       newDivisor(spec.Per / common),
+		capacity:   uint64(spec.Capacity()),
+		queues:     spec.Kind == LeakyBucket,
+	}
+}
+
+// Decide admits a cost if the key's debt is under the ceiling for it.
+func (b *Bucket) Decide(s BucketState, now int64, ask Ask) (BucketState, Verdict) {
+	tick := b.tick(now)
+	debt := s.paidAt.minus(tick)
+	v := Verdict{Allowed: true}
+	if ask.Cost > 0 {
+		room := b.room(ask.Cost)
+		if excess := debt.minus(b.ceiling(room, ask.Patience)); !excess.isZero() {
+			v = Verdict{Wait: b.nanosecond.ceil(excess)}
+		} else {
+			if ask.Patience > 0 {
+				v.Wait = b.delay(debt, room)
+			}
+			if ask.Charge {
+				debt = debt.plus(mul(uint64(ask.Cost), b.unit.value))
+				s.paidAt = tick.plus(debt)
+			}
+		}
+	}
+	v.Remaining = b.unit.floor(b.room(0).minus(debt))
+	if b.queues {
+		v.Remaining = min(v.Remaining, b.startsWithin(ask.Patience, debt))
+	}
+	v.Reset = b.nanosecond.ceil(debt)
+	return s, v
+}
+
+// room is the debt that leaves space for a cost.
+func (b *Bucket) room(cost int64) wide {
+	return mul(b.capacity-uint64(cost), b.unit.value)
+}
+
+// ceiling is the most that a key may owe and be admitted. A queue needs room
+// and a turn within the caller's patience; a token bucket lends what will have
+// refilled by then.
+func (b *Bucket) ceiling(room wide, patience int64) wide {
+	wait := mul(uint64(patience), b.nanosecond.value)
+	if b.queues {
+		return room.atMost(wait)
+	}
+	return room.plus(wait)
+}
+
+func (b *Bucket) delay(debt, room wide) int64 {
+	if b.queues {
+		return b.nanosecond.ceil(debt)
+	}
+	return b.nanosecond.ceil(debt.minus(room))
+}
+
+// startsWithin counts the units of a queue whose turn would come in time.
+func (b *Bucket) startsWithin(patience int64, debt wide) int64 {
+	wait := mul(uint64(patience), b.nanosecond.value)
+	return b.unit.floor(wait.plus(wide{lo: b.unit.value}).minus(debt))
+}
+
+// Refund gives back the part of a charge that has not drained by now.
+func (b *Bucket) Refund(s BucketState, now, cost, receipt int64) BucketState {
+	undrained := b.tick(receipt).minus(b.tick(now))
+	s.paidAt = s.paidAt.minus(mul(uint64(cost), b.unit.value).atMost(undrained))
+	return s
+}
+
+// Used is the time until the key owes nothing.
+func (b *Bucket) Used(s BucketState, now int64) int64 {
+	return b.nanosecond.ceil(s.paidAt.minus(b.tick(now)))
+}
+
+// Drain is the time that a cost takes to drain.
+func (b *Bucket) Drain(cost int64) int64 {
+	return b.nanosecond.ceil(mul(uint64(cost), b.unit.value))
+}
+
+// tick counts from the earliest instant, so that the zero state owes nothing.
+func (b *Bucket) tick(instant int64) wide {
+	return mul(uint64(instant)+1<<63, b.nanosecond.value)
+}
+
+func gcd(a, b int64) int64 {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}

@@ -1,0 +1,82 @@
+package algo
+
+// Counter is the sliding counter. It admits a cost when
+//
+//	previous × (window − elapsed) / window + current + cost ≤ n
+type Counter struct {
+	n      int64
+	window divisor
+}
+
+// CounterState is the count in the window that ends at End, and in the one before.
+type CounterState struct {
+	End               int64
+	Previous, Current int32
+}
+
+// NewCounter returns the sliding counter that spec describes.
+func NewCounter(spec Spec) *Counter { return &Counter{spec.N, newDivisor(spec.Per)} }
+
+// Decide applies the formula.
+func (c *Counter) Decide(s CounterState, now int64, ask Ask) (CounterState, Verdict) {
+	s = c.roll(s, now)
+	used := c.weigh(s, now)
+	v := Verdict{Allowed: ask.Cost == 0 || used+ask.Cost <= c.n}
+	if !v.Allowed {
+		v.Wait = c.admitsAt(s, ask.Cost) - now
+	} else if ask.Charge {
+		s.Current += int32(ask.Cost)
+		used += ask.Cost
+	}
+	v.Remaining = max(c.n-used, 0)
+	if s.Current > 0 {
+		v.Reset = s.End + c.span() - now
+	} else if s.Previous > 0 {
+		v.Reset = s.End - now
+	}
+	return s, v
+}
+
+// roll moves the state on to the window that holds now, and never back.
+func (c *Counter) roll(s CounterState, now int64) CounterState {
+	switch {
+	case s.Previous == 0 && s.Current == 0, now >= s.End+c.span():
+		return CounterState{End: windowEnd(now, c.span())}
+	case now >= s.End:
+		return CounterState{End: s.End + c.span(), Previous: s.Current}
+	default:
+		return s
+	}
+}
+
+// weigh is the formula's left side without the cost. Rounding it up changes no
+// decision, because it is compared with whole numbers.
+func (c *Counter) weigh(s CounterState, now int64) int64 {
+	overlap := min(s.End-now, c.span())
+	return c.window.ceil(mul(uint64(s.Previous), uint64(overlap))) + int64(s.Current)
+}
+
+// admitsAt solves the formula for the first instant at which a denied cost fits.
+func (c *Counter) admitsAt(s CounterState, cost int64) int64 {
+	if int64(s.Current)+cost > c.n {
+		s = c.roll(s, s.End)
+	}
+	room := c.n - int64(s.Current) - cost
+	return s.End - quotient(mul(uint64(room), c.window.value), uint64(s.Previous))
+}
+
+// Refund gives a charge back to its own window, whether current or previous.
+func (c *Counter) Refund(s CounterState, _, cost, receipt int64) CounterState {
+	switch receipt {
+	case s.End + c.span():
+		s.Current = max(s.Current-int32(cost), 0)
+	case s.End:
+		s.Previous = max(s.Previous-int32(cost), 0)
+	}
+	return s
+}
+
+// Used is the weighted count.
+func (c *Counter) Used(s CounterState, now int64) int64 { return c.weigh(c.roll(s, now), now) }
+
+func (c *Counter) span() int64 { return int64(c.window.value) }

@@ -1,0 +1,146 @@
+package algo
+
+import "sort"
+
+// strictParts is how many parts a strict window is cut into.
+const strictParts = 32
+
+// Log is the sliding log: the units admitted in (now − window, now] stay ≤ n.
+// It is also the strict window, which rounds times up so that entries merge.
+type Log struct{ n, window, grain int64 }
+
+// Entry is the units that leave the window at one instant.
+type Entry struct {
+	Expires int64
+	// Total counts this entry's units and all earlier ones, so that the units
+	// between any two entries are a subtraction.
+	Total int64
+}
+
+// LogState is a key's entries, oldest first. Those before head are spent.
+type LogState struct {
+	Entries []Entry
+	head    int
+}
+
+// NewLog returns the sliding log or strict window that spec describes.
+func NewLog(spec Spec) *Log {
+	l := &Log{n: spec.N, window: spec.Per, grain: 1}
+	if spec.Kind == StrictWindow {
+		l.grain = (spec.Per + strictParts - 1) / strictParts
+	}
+	return l
+}
+
+// Grain is the span to which times are rounded up.
+func (l *Log) Grain() int64 { return l.grain }
+
+// Decide admits a cost if it fits beside the live entries.
+func (l *Log) Decide(s LogState, now int64, ask Ask) (LogState, Verdict) {
+	live := s.firstAfter(now)
+	used := s.unitsFrom(live)
+	v := Verdict{Allowed: ask.Cost == 0 || used+ask.Cost <= l.n}
+	if !v.Allowed {
+		mustLeave := s.totalBefore(live) + used + ask.Cost - l.n
+		v.Wait = s.Entries[s.reaching(mustLeave)].Expires - now
+	} else if ask.Charge && ask.Cost > 0 {
+		s.head = live
+		s = s.add(l.expiry(now), ask.Cost, ask.Cramped)
+		used += ask.Cost
+	}
+	v.Remaining = max(l.n-used, 0)
+	if used > 0 {
+		v.Reset = s.Entries[len(s.Entries)-1].Expires - now
+	}
+	return s, v
+}
+
+func (l *Log) expiry(now int64) int64 {
+	if l.grain > 1 {
+		now = windowEnd(now-1, l.grain)
+	}
+	return now + l.window
+}
+
+// Refund takes a charge out of its entry, unless that has left the window.
+func (l *Log) Refund(s LogState, now, cost, receipt int64) LogState {
+	at := s.firstAfter(receipt - 1)
+	if receipt <= now || at == len(s.Entries) {
+		return s
+	}
+	units := s.Entries[at].Total - s.totalBefore(at)
+	for i := at; i < len(s.Entries); i++ {
+		s.Entries[i].Total -= min(cost, units)
+	}
+	if cost >= units {
+		s.Entries = append(s.Entries[:at], s.Entries[at+1:]...)
+	}
+	return s
+}
+
+// Used ranks by the units in the window, and then by the seconds they have left.
+func (l *Log) Used(s LogState, now int64) int64 {
+	used := s.unitsFrom(s.firstAfter(now))
+	if used == 0 {
+		return 0
+	}
+	return used<<32 + (s.Entries[len(s.Entries)-1].Expires-now)>>30
+}
+
+// Size is the number of entries that the state has memory for.
+func (s LogState) Size() int { return cap(s.Entries) }
+
+// firstAfter finds the first entry that is still live at an instant.
+func (s LogState) firstAfter(instant int64) int {
+	rest := s.Entries[s.head:]
+	if len(rest) == 0 || rest[0].Expires > instant {
+		return s.head
+	}
+	return s.head + sort.Search(len(rest), func(i int) bool { return rest[i].Expires > instant })
+}
+
+// reaching finds the entry that brings the running total to at least total.
+func (s LogState) reaching(total int64) int {
+	return sort.Search(len(s.Entries), func(i int) bool { return s.Entries[i].Total >= total })
+}
+
+func (s LogState) totalBefore(i int) int64 {
+	if i == 0 {
+		return 0
+	}
+	return s.Entries[i-1].Total
+}
+
+func (s LogState) unitsFrom(i int) int64 { return s.totalBefore(len(s.Entries)) - s.totalBefore(i) }
+
+// add records a charge. A cramped log that is full moves its newest entry to
+// the new time instead of growing, which can only deny more.
+func (s LogState) add(expires, cost int64, cramped bool) LogState {
+	n := len(s.Entries)
+	merges := n > s.head && s.Entries[n-1].Expires >= expires
+	if !merges && n == cap(s.Entries) && n > 0 {
+		if s.head > n/4 || cramped && s.head > 0 {
+			s = s.compact()
+			n = len(s.Entries)
+		} else {
+			merges = cramped
+		}
+	}
+	if merges {
+		newest := &s.Entries[n-1]
+		*newest = Entry{max(newest.Expires, expires), newest.Total + cost}
+	} else {
+		s.Entries = append(s.Entries, Entry{expires, s.totalBefore(n) + cost})
+	}
+	return s
+}
+
+// compact reuses the memory of spent entries.
+func (s LogState) compact() LogState {
+	spent := s.totalBefore(s.head)
+	kept := s.Entries[:0]
+	for _, e := range s.Entries[s.head:] {
+		kept = append(kept, Entry{e.Expires, e.Total - spent})
+	}
+	return LogState{Entries: kept}
+}

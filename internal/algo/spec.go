@@ -1,0 +1,64 @@
+package algo
+
+// Kind names an algorithm. The zero Kind is no limit at all.
+type Kind uint8
+
+// The kinds of limit.
+const (
+	TokenBucket Kind = iota + 1
+	LeakyMeter
+	LeakyBucket
+	FixedWindow
+	SlidingLog
+	SlidingCounter
+	StrictWindow
+	Unlimited
+)
+
+var kindNames = [...]string{
+	TokenBucket:    "token-bucket",
+	LeakyMeter:     "leaky-meter",
+	LeakyBucket:    "leaky-bucket",
+	FixedWindow:    "fixed-window",
+	SlidingLog:     "sliding-log",
+	SlidingCounter: "sliding-counter",
+	StrictWindow:   "strict-window",
+	Unlimited:      "unlimited",
+}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// IsBucket reports whether [Bucket] implements the kind.
+func (k Kind) IsBucket() bool { return k == TokenBucket || k == LeakyMeter || k == LeakyBucket }
+
+// Spec is a limit's numbers: N units per Per nanoseconds.
+type Spec struct {
+	Kind Kind
+	N    int64
+	Per  int64
+	// Size is a bucket's burst, capacity or queue. Windows have none.
+	Size int64
+}
+
+// Capacity is the largest cost that can ever be admitted.
+func (s Spec) Capacity() int64 {
+	switch s.Kind {
+	case TokenBucket, LeakyMeter:
+		return s.Size
+	case LeakyBucket:
+		return s.Size + 1 // one unit starts while the others wait
+	case Unlimited:
+		return int64(^uint(0) >> 1)
+	default:
+		return s.N
+	}
+}
+
+// Shape is the part of a limit that gives its state meaning. Limits of one
+// shape share state, so a window keeps its usage when only N changes.
+func (s Spec) Shape() Spec {
+	if !s.Kind.IsBucket() {
+		s.N = 0
+	}
+	return s
+}

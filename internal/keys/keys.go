@@ -1,0 +1,52 @@
+// Package keys is what core and keyfunc both need to build a key: its
+// definition, its encoding and how it may be shown.
+package keys
+
+import "net/netip"
+
+// Crowd ranks how many clients share a key.
+const (
+	OneClient = iota
+	SomeClients
+	AllClients
+)
+
+// Def defines a key over requests of type S, which is always core.Source.
+type Def[S any] struct {
+	// Name describes the key to an operator.
+	Name  string
+	Crowd int
+	// Read appends the request's key to b, or nothing if it has none.
+	Read func(src S, b *Buffer) error
+	// IP is the first IP key within this one, if there is any.
+	IP *Def[S]
+	// Address is set on an IP key, and finds the client's whole address.
+	Address func(src S) netip.Addr
+}
+
+// Handle makes a Def opaque outside the module.
+type Handle[S any] struct{ def *Def[S] }
+
+// Wrap hides a definition.
+func Wrap[S any](def *Def[S]) Handle[S] { return Handle[S]{def} }
+
+// Unwrap returns the definition, or nil for the zero Handle.
+func Unwrap[S any](h Handle[S]) *Def[S] { return h.def }
+
+// Buffer is the scratch space in which one request's keys are built.
+type Buffer struct {
+	Bytes []byte
+	// Warn logs a fault in the set-up. The caller keeps it infrequent.
+	Warn func(msg string, peer netip.Addr)
+}
+
+// Clear readies the buffer for another request.
+func (b *Buffer) Clear() { b.Bytes = b.Bytes[:0] }
+
+// Peer defines the key of the connection's other end, whatever any header says.
+func Peer[S any](peer func(S) netip.Addr) *Def[S] {
+	return &Def[S]{Name: "ip", Read: func(src S, b *Buffer) error {
+		b.Bytes = AppendAddress(b.Bytes, Plain(peer(src)), DefaultIPv6Bits)
+		return nil
+	}}
+}

@@ -1,0 +1,84 @@
+package memory
+
+import "github.com/weir-go/weir/internal/algo"
+
+// counter applies an algorithm to the states in a table.
+type counter[S any] struct {
+	*table[S]
+	limit algo.Algorithm[S]
+}
+
+func newCounter[S any](m *Memory, limit algo.Algorithm[S], span int64, sibling Counter, size func(S) int) Counter {
+	if shared, ok := sibling.(*counter[S]); ok {
+		return &counter[S]{shared.table, limit}
+	}
+	t := newTable(m, limit, size)
+	m.register(t, span)
+	return &counter[S]{t, limit}
+}
+
+// Take reads the clock under the lock. Read before it, the time could reach a
+// key out of order, and deny the last unit of a burst.
+func (c *counter[S]) Take(hash uint64, ask algo.Ask) (algo.Verdict, int64) {
+	sh := c.shard(hash)
+	sh.mu.Lock()
+	now := c.memory.Now()
+	v := c.Decide(hash, now, ask)
+	sh.mu.Unlock()
+	c.memory.Tidy(now)
+	return v, now
+}
+
+func (c *counter[S]) Lock(hash uint64)   { c.shard(hash).mu.Lock() }
+func (c *counter[S]) Unlock(hash uint64) { c.shard(hash).mu.Unlock() }
+
+func (c *counter[S]) Decide(hash uint64, now int64, ask algo.Ask) algo.Verdict {
+	sh, tag := c.shard(hash), tagOf(hash)
+	at := sh.find(tag)
+	var before S
+	if at != nil {
+		before = at.state
+		ask.Cramped = c.size != nil && c.cramped(before)
+	}
+	after, v := c.limit.Decide(before, now, ask)
+	switch {
+	case !v.Allowed && at != nil:
+		at.tag |= deniedBit
+	case v.Allowed && ask.Charge && ask.Cost > 0:
+		if at == nil {
+			at = c.insert(sh, tag, now)
+		}
+		at.tag, at.state = tag, after
+		if c.size != nil {
+			c.resized(before, after)
+		}
+	}
+	return v
+}
+
+func (c *counter[S]) Refund(hash uint64, cost, receipt int64, onlyIfLast bool) {
+	sh := c.shard(hash)
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	at := sh.find(tagOf(hash))
+	if at == nil {
+		return
+	}
+	now := c.memory.Now()
+	if _, v := c.limit.Decide(at.state, now, algo.Ask{}); onlyIfLast && algo.Later(now, v.Reset) != receipt {
+		return
+	}
+	at.state = c.limit.Refund(at.state, now, cost, receipt)
+}
+
+func (c *counter[S]) Forget(hash uint64) {
+	sh := c.shard(hash)
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	if sh.count == 0 {
+		return
+	}
+	if i, found := sh.probe(tagOf(hash)); found {
+		c.remove(sh, i)
+	}
+}

@@ -1,0 +1,25 @@
+// Package problems collects what is wrong with a configuration, so that one
+// panic can report all of it.
+package problems
+
+import (
+	"fmt"
+	"strings"
+)
+
+// List is the faults found so far.
+type List []string
+
+// Addf notes a fault.
+func (l *List) Addf(format string, args ...any) { *l = append(*l, fmt.Sprintf(format, args...)) }
+
+// Check panics if there is any fault. caller is the function that the user called.
+func (l *List) Check(caller string) {
+	switch len(*l) {
+	case 0:
+	case 1:
+		panic(fmt.Errorf("weir: %s: %s", caller, (*l)[0]))
+	default:
+		panic(fmt.Errorf("weir: %s has %d problems:\n  - %s", caller, len(*l), strings.Join(*l, "\n  - ")))
+	}
+}

@@ -1,0 +1,165 @@
+// Package keyfunc makes the keys that say who is asking: an address, an API
+// key, a user, a login's account, or any mix of them.
+//
+// A request that lacks its rule's key is counted under its address, and keys
+// from different sources never collide. The constructors panic on a wrong
+// configuration.
+package keyfunc
+
+import (
+	"fmt"
+	"net/textproto"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/problems"
+)
+
+type def = keys.Def[core.Source]
+
+func wrap(d *def) core.Key   { return core.Key(keys.Wrap(d)) }
+func unwrap(k core.Key) *def { return keys.Unwrap(keys.Handle[core.Source](k)) }
+
+// text is a key made of one string.
+type text struct {
+	kind keys.Kind
+	// source tells apart two keys of one kind.
+	source string
+	name   string
+	crowd  int
+}
+
+func (t text) key(read func(core.Source) (string, error)) core.Key {
+	return wrap(&def{Name: t.name, Crowd: t.crowd, Read: func(src core.Source, b *keys.Buffer) error {
+		value, err := read(src)
+		if err == nil && value != "" {
+			b.Bytes = keys.AppendPart(b.Bytes, t.kind, t.source, value)
+		}
+		return err
+	}})
+}
+
+// APIKey is the value of a header, which is treated as a secret. Anyone can
+// invent a value and get a fresh allowance, so put an [IP] rule beside it.
+func APIKey(header string) core.Key {
+	var faults problems.List
+	header = checkHeader(&faults, header)
+	faults.Check("keyfunc.APIKey")
+	return text{kind: keys.APIKey, source: header, name: "api-key"}.key(func(src core.Source) (string, error) {
+		line, _ := src.HeaderLine(header, 0)
+		return strings.TrimSpace(line), nil
+	})
+}
+
+// Bearer is the token in "Authorization: Bearer", which is treated as a secret.
+// Like an [APIKey], it needs an [IP] rule beside it.
+func Bearer() core.Key {
+	return text{kind: keys.Bearer, name: "bearer"}.key(func(src core.Source) (string, error) {
+		line, _ := src.HeaderLine("Authorization", 0)
+		return credentials(line, "Bearer"), nil
+	})
+}
+
+// credentials returns what follows the scheme in an Authorization line, or "".
+func credentials(line, scheme string) string {
+	line = strings.TrimSpace(line)
+	space := strings.IndexAny(line, " \t")
+	if space < 0 || !strings.EqualFold(line[:space], scheme) {
+		return ""
+	}
+	return strings.TrimSpace(line[space:])
+}
+
+// User is the user whom earlier middleware stored under key: in the context,
+// with gin's or echo's Set, or in fiber's Locals. The value is a string, an
+// integer or a fmt.Stringer. Any other type is a logged 500; read it with [Func].
+func User[K comparable](key K) core.Key {
+	source := fmt.Sprintf("%T", key)
+	if label, ok := scalar(reflect.ValueOf(key)); ok {
+		source += " " + label
+	}
+	boxed := any(key)
+	t := text{kind: keys.User, source: source[:min(len(source), keys.MaxName)], name: "user"}
+	return t.key(func(src core.Source) (string, error) {
+		stored := src.Value(boxed)
+		value := reflect.ValueOf(stored)
+		if !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil() {
+			return "", nil
+		}
+		if id, ok := scalar(value); ok {
+			return id, nil
+		}
+		if named, ok := stored.(fmt.Stringer); ok {
+			return named.String(), nil
+		}
+		return "", fmt.Errorf("keyfunc.User: the value under %s is a %T, not a string, integer or fmt.Stringer", source, stored)
+	})
+}
+
+func scalar(v reflect.Value) (string, bool) {
+	switch {
+	case v.Kind() == reflect.String:
+		return v.String(), true
+	case v.CanInt():
+		return strconv.FormatInt(v.Int(), 10), true
+	case v.CanUint():
+		return strconv.FormatUint(v.Uint(), 10), true
+	default:
+		return "", false
+	}
+}
+
+// Route is the pattern that matched, such as "/users/{id}". Alone, it gives each
+// route one allowance for everybody; [Join] it with [IP] for one per client.
+// On fiber, attach the middleware to the route: under Use the pattern is the prefix.
+func Route() core.Key {
+	return text{kind: keys.Route, name: "route", crowd: keys.SomeClients}.key(func(src core.Source) (string, error) {
+		return src.Route(), nil
+	})
+}
+
+// Global is the same for every request: one allowance for everybody.
+func Global() core.Key {
+	return text{kind: keys.Global, name: "global", crowd: keys.AllClients}.key(func(core.Source) (string, error) {
+		return "all", nil
+	})
+}
+
+// Func is a key of your own, which logs and the admin page may show. An empty
+// string means that the request has no key. An error is logged, and the client
+// gets a 500 that does not repeat it.
+func Func(name string, read func(core.Request) (string, error)) core.Key {
+	return custom("keyfunc.Func", keys.Func, name, read)
+}
+
+// SecretFunc is a [Func] whose value is never shown, such as a session token.
+func SecretFunc(name string, read func(core.Request) (string, error)) core.Key {
+	return custom("keyfunc.SecretFunc", keys.Secret, name, read)
+}
+
+func custom(caller string, kind keys.Kind, name string, read func(core.Request) (string, error)) core.Key {
+	var faults problems.List
+	if name == "" || len(name) > keys.MaxName {
+		faults.Addf("the name must be 1 to %d bytes long", keys.MaxName)
+	}
+	if read == nil {
+		faults.Addf("the function is nil")
+	}
+	faults.Check(caller)
+	return text{kind: kind, source: name, name: name, crowd: keys.SomeClients}.key(func(src core.Source) (string, error) {
+		return read(core.NewRequest(src))
+	})
+}
+
+// checkHeader returns a header's name in canonical spelling.
+func checkHeader(faults *problems.List, name string) string {
+	name = strings.TrimSpace(name)
+	invalid := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }
+	if name == "" || len(name) > keys.MaxName || strings.ContainsFunc(name, invalid) {
+		faults.Addf("%q is not a header name", name)
+	}
+	return textproto.CanonicalMIMEHeaderKey(name)
+}

@@ -1,0 +1,76 @@
+// Package nethttp puts Weir in front of net/http handlers, and of the routers
+// built on them, such as chi and gorilla/mux.
+package nethttp
+
+import (
+	"context"
+	"net/http"
+	"sync"
+
+	"github.com/weir-go/weir/core"
+)
+
+// Limit is middleware with a guard of one rule, named "default". Each call
+// makes a new allowance.
+func Limit(limit core.Limit, key core.Key, opts ...core.Option) func(http.Handler) http.Handler {
+	return Middleware(core.NewGuard([]core.Rule{{Name: "default", Key: key, Limit: limit}}, opts...))
+}
+
+// Middleware lets through the requests that guard admits, and answers the rest.
+// It does not wrap the ResponseWriter, so streaming and upgrades work behind it.
+func Middleware(guard *core.Guard) func(http.Handler) http.Handler {
+	if guard == nil {
+		panic("weir: nethttp.Middleware: the guard is nil")
+	}
+	return func(next http.Handler) http.Handler {
+		mux, _ := next.(*http.ServeMux)
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch answer := check(guard, mux, w, r); {
+			case answer.Status != 0:
+				w.WriteHeader(answer.Status)
+				_, _ = w.Write(answer.Body) // nothing can be done for a client that has gone
+			case answer.Context != nil:
+				WithContext(answer.Context, r, func(r *http.Request) { next.ServeHTTP(w, r) })
+			default:
+				next.ServeHTTP(w, r)
+			}
+		})
+	}
+}
+
+// WithContext calls serve with a copy of r that has the context ctx. Adapters
+// use it in place of r.WithContext, because the server deletes the temporary
+// files of a multipart form only if the original request holds it.
+func WithContext(ctx context.Context, r *http.Request, serve func(*http.Request)) {
+	inner := r.WithContext(ctx)
+	defer func() { r.MultipartForm, r.Pattern = inner.MultipartForm, inner.Pattern }()
+	serve(inner)
+}
+
+// muxSource asks a ServeMux for the pattern, which a request learns only inside it.
+type muxSource struct {
+	Source
+	mux *http.ServeMux
+}
+
+func (s *muxSource) Route() string {
+	if s.Request.Method == http.MethodConnect {
+		return "" // the mux may answer with the client's own path
+	}
+	_, pattern := s.mux.Handler(s.Request)
+	return pattern
+}
+
+var muxSources = sync.Pool{New: func() any { return new(muxSource) }}
+
+func check(guard *core.Guard, mux *http.ServeMux, w http.ResponseWriter, r *http.Request) core.Answer {
+	if mux == nil {
+		return guard.Check(core.NewRequest(Source{r}), Header(w.Header()))
+	}
+	src, _ := muxSources.Get().(*muxSource)
+	*src = muxSource{Source{r}, mux}
+	answer := guard.Check(core.NewRequest(src), Header(w.Header()))
+	*src = muxSource{}
+	muxSources.Put(src)
+	return answer
+}

@@ -1,0 +1,74 @@
+package nethttp
+
+import (
+	"context"
+	"net/http"
+	"net/netip"
+
+	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/keys"
+)
+
+// Source shows a net/http request as a [core.Source]. An adapter for a framework
+// built on net/http embeds it, and replaces Route and Value.
+type Source struct{ Request *http.Request }
+
+// Context returns the request's context.
+func (s Source) Context() context.Context { return s.Request.Context() }
+
+// Method returns the HTTP method.
+func (s Source) Method() string { return s.Request.Method }
+
+// Host returns the host that the client asked for.
+func (s Source) Host() string { return s.Request.Host }
+
+// Path returns the URL's decoded path.
+func (s Source) Path() string { return s.Request.URL.Path }
+
+// RawQuery returns the URL's encoded query.
+func (s Source) RawQuery() string { return s.Request.URL.RawQuery }
+
+// Route returns the request's Pattern.
+func (s Source) Route() string { return s.Request.Pattern }
+
+// Peer returns the address in RemoteAddr.
+func (s Source) Peer() netip.Addr { return keys.ParseAddress(s.Request.RemoteAddr) }
+
+// HeaderLine returns line i of a header, and how many lines it has.
+func (s Source) HeaderLine(name string, i int) (line string, lines int) {
+	values := s.Request.Header[name]
+	if i < len(values) {
+		line = values[i]
+	}
+	return line, len(values)
+}
+
+// Value returns a value from the request's context.
+func (s Source) Value(key any) any { return s.Request.Context().Value(key) }
+
+// Borrowed is false: net/http never reuses the memory of a string.
+func (Source) Borrowed() bool { return false }
+
+// Header shows a response's header as a [headers.Response].
+type Header http.Header
+
+// Get returns the first value of a field.
+func (h Header) Get(name string) string {
+	if values := h[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// Set replaces fields, with one allocation for all of them.
+func (h Header) Set(fields []headers.Field) {
+	values := make([]string, len(fields))
+	for i, f := range fields {
+		if f.Value == "" {
+			delete(h, f.Name)
+			continue
+		}
+		values[i] = f.Value
+		h[f.Name] = values[i : i+1 : i+1]
+	}
+}
