@@ -1,0 +1,138 @@
+package core_test
+
+import (
+	"encoding/json"
+	"flag"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/conformance"
+	"github.com/weir-go/weir/internal/testkit"
+)
+
+const day = 24 * time.Hour
+
+var spellings = map[core.Limit][]string{
+	core.TokenBucket(100, time.Minute, 100):      {"100/min", "100/m", " 100 / MIN\r\n", "100 per minute", "100 requests per Minute", "100r/m", "100/60s", "100/1m token-bucket", "100\u00a0per\u00a0min"},
+	core.TokenBucket(100, time.Minute, 10):       {"100/min burst 10", "100 per minute, burst=10", "100/min  Burst: 10", "100/mins token_bucket burst 10"},
+	core.TokenBucket(10000, day, 10000):          {"10000/day", "10,000 per day", "10_000/24h", "10000/1 days"},
+	core.TokenBucket(2, 500*time.Millisecond, 2): {"2/500ms", "2/0.5s", "2 per 500 milliseconds"},
+	core.SlidingLog(5, 15*time.Minute):           {"5/15m sliding-log", "5 per 15 minutes Sliding_Window", "5/15min sliding log"},
+	core.FixedWindow(1000, time.Hour):            {"1000/hour fixed-window", "1000/h FIXED_WINDOW", "1000 per hr fixedwindow"},
+	core.SlidingCounter(7, 90*time.Minute):       {"7/90m sliding-counter", "7/1h30m sliding-window-counter", "7/1.5 hours sliding counter"},
+	core.StrictWindow(9, 30*day):                 {"9/30d strict-window", "9 per 30 days strict_window"},
+	core.LeakyBucket(10, time.Second, 50):        {"10/s leaky-bucket queue 50", "10/sec queue 50", "10 per second queue 50 leaky_bucket"},
+	core.LeakyMeter(10, time.Second, 50):         {"10/s leaky-meter capacity 50", "10/s capacity 50"},
+	core.FromRate(rate.Inf, 0):                   {"unlimited", " Unlimited "},
+}
+
+func TestParseLimitReadsWhatPeopleType(t *testing.T) {
+	for want, texts := range spellings {
+		testkit.Equal(t, "String", want.String(), texts[0])
+		for _, text := range texts {
+			if got, err := core.ParseLimit(text); got != want || err != nil {
+				t.Errorf("ParseLimit(%q) = %v, %v; want %v", text, got, err, want)
+			}
+		}
+	}
+}
+
+func TestParseLimitNamesTheCause(t *testing.T) {
+	for text, cause := range map[string]string{
+		"":                           "a count",
+		"100":                        `"/" or "per"`,
+		"100/":                       "a unit",
+		"100/60":                     "a unit",
+		"100/fortnight":              `"fortnight"`,
+		"100/month":                  "30d",
+		"0/min":                      "n must be from 1",
+		"-5/min":                     "n must be from 1",
+		"1.5/s":                      "whole number",
+		"99999999999999999999/s":     "from 1 to 1000000000",
+		"1/93d":                      "92 days",
+		"1/0s":                       "from 1ms",
+		"1/min burst":                "a count after burst",
+		"1/min burst 0":              "burst must be",
+		"1/min fixed-window burst 5": "burst belongs to token-bucket",
+		"1/min slidng-log":           `"slidng-log"`,
+		strings.Repeat("1", 1<<20):   "at most 200 bytes",
+	} {
+		if _, err := core.ParseLimit(text); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("ParseLimit(%.30q) = %v, want it to mention %s", text, err, cause)
+		}
+	}
+}
+
+func FuzzParseLimit(f *testing.F) {
+	for _, texts := range spellings {
+		for _, text := range texts {
+			f.Add(text)
+		}
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		limit, err := core.ParseLimit(text)
+		if err != nil {
+			return
+		}
+		if again, err := core.ParseLimit(limit.String()); again != limit {
+			t.Errorf("%q is written %q, which reads as %v, %v", text, limit, again, err)
+		}
+		if d, err := core.NewLimiter(limit, core.WithMaxKeys(1)).Allow(t.Context(), ""); !d.Allowed {
+			t.Errorf("%v denies a first call: %v", limit, err)
+		}
+	})
+}
+
+func TestLimitRoundTrips(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	limits := []core.Limit{{}}
+	for _, unit := range []time.Duration{1, time.Microsecond, time.Second, time.Hour, day, 7 * day} {
+		span := time.Duration(rng.Int64N(int64(70*day))).Truncate(unit) + 7*day
+		limits = append(limits, conformance.Limits(1+rng.IntN(1e9), span)...)
+	}
+	for _, limit := range limits {
+		var decoded, flagged core.Limit
+		text, err := json.Marshal(limit)
+		testkit.NoError(t, err)
+		testkit.NoError(t, json.Unmarshal(text, &decoded))
+		testkit.Equal(t, "through JSON", decoded, limit)
+		if limit != (core.Limit{}) {
+			flags := flag.NewFlagSet("", flag.ContinueOnError)
+			flags.Var(&flagged, "limit", "")
+			testkit.NoError(t, flags.Parse([]string{"-limit", limit.String()}))
+			testkit.Equal(t, "through a flag", flagged, limit)
+		}
+	}
+}
+
+func TestConstructorsNameEveryWrongArgument(t *testing.T) {
+	testkit.Panics(t, func() { core.TokenBucket(0, -time.Second, 0) }, "TokenBucket", "n must", "per must", "burst must")
+	testkit.Panics(t, func() { core.LeakyMeter(1, time.Second, -1) }, "capacity must")
+	testkit.Panics(t, func() { core.LeakyBucket(1, time.Second, 0) }, "queue must")
+	testkit.Panics(t, func() { core.FixedWindow(1, 60) }, "window must", "60ns")
+	testkit.Panics(t, func() { core.SlidingLog(1, 93*day) }, "window must")
+	testkit.Panics(t, func() { core.SlidingCounter(1e9+1, day) }, "n must")
+	testkit.Panics(t, func() { core.StrictWindow(-1, day) }, "n must")
+	for _, r := range []float64{0, -1, math.NaN(), 1e-9, 1e13} {
+		testkit.Panics(t, func() { core.FromRate(rate.Limit(r), 1) }, "rate must")
+	}
+}
+
+func TestFromRateFindsTheFraction(t *testing.T) {
+	for r, want := range map[rate.Limit]core.Limit{
+		10:                                  core.TokenBucket(10, time.Second, 5),
+		0.5:                                 core.TokenBucket(30, time.Minute, 5),
+		100.0 / 60:                          core.TokenBucket(100, time.Minute, 5),
+		rate.Every(7 * time.Second):         core.TokenBucket(1, 7*time.Second, 5),
+		rate.Every(1300 * time.Millisecond): core.TokenBucket(1, 1300*time.Millisecond, 5),
+		rate.Every(92 * day):                core.TokenBucket(1, 92*day, 5),
+	} {
+		testkit.Equal(t, "FromRate", core.FromRate(r, 5), want)
+	}
+}

@@ -1,0 +1,111 @@
+package core_test
+
+import (
+	"fmt"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/conformance"
+	"github.com/weir-go/weir/internal/testkit"
+	"github.com/weir-go/weir/keyfunc"
+)
+
+func TestFloodFreesNoBlockedKey(t *testing.T) {
+	if testkit.Race {
+		t.Skip("too slow under the race detector; make test also runs it without")
+	}
+	for _, limit := range conformance.Limits(5, time.Hour) {
+		t.Run(limit.String(), func(t *testing.T) {
+			before, clock, log := testkit.LiveHeap(), new(testkit.Clock), new(testkit.Log)
+			l := core.NewLimiter(limit, core.WithMaxKeys(20_000), core.WithClock(clock.Now), core.WithLogger(log.Logger()))
+			block := func(key string) (admitted int) {
+				for allowed(t, l, key) {
+					admitted++
+				}
+				return admitted
+			}
+			for i := range 1000 {
+				block(fmt.Sprint("blocked ", i))
+			}
+			for i := range 1_000_000 {
+				clock.Advance(10 * time.Microsecond)
+				allowed(t, l, strconv.Itoa(i))
+			}
+			for i := range 1000 {
+				if allowed(t, l, fmt.Sprint("blocked ", i)) {
+					t.Fatalf("blocked key %d was freed", i)
+				}
+			}
+			if admitted := block("newcomer"); admitted < 1 || admitted > 5 {
+				t.Errorf("a new key was admitted %d times", admitted)
+			}
+			if used := testkit.LiveHeap() - before; used > 8<<20 {
+				t.Errorf("%d bytes are in use", used)
+			}
+			testkit.Equal(t, "warnings", strings.Count(log.String(), "live keys are being dropped"), 1)
+			runtime.KeepAlive(l)
+		})
+	}
+}
+
+func TestCapDropsExpiredKeysWithoutComplaint(t *testing.T) {
+	clock, log := new(testkit.Clock), new(testkit.Log)
+	l := core.NewLimiter(core.SlidingLog(1, 50*time.Millisecond), core.WithMaxKeys(100), core.WithClock(clock.Now), core.WithLogger(log.Logger()))
+	for i := range 5000 {
+		clock.Advance(time.Millisecond)
+		allowed(t, l, strconv.Itoa(i))
+		if i >= 49 && allowed(t, l, strconv.Itoa(i-49)) {
+			t.Fatalf("live key %d was dropped", i-49)
+		}
+	}
+	testkit.Equal(t, "the log", log.String(), "")
+}
+
+func TestNewKeysAreLimitedWhenEveryKeyIsBlocked(t *testing.T) {
+	l := core.NewLimiter(core.FixedWindow(1, day), core.WithMaxKeys(10), core.WithClock(new(testkit.Clock).Now), core.WithLogger(new(testkit.Log).Logger()))
+	for i := range 100 {
+		key := strconv.Itoa(i)
+		testkit.Equal(t, "the first call", allowed(t, l, key), true)
+		testkit.Equal(t, "the second call", allowed(t, l, key), false)
+	}
+}
+
+func TestExpiredKeysGiveTheirMemoryBack(t *testing.T) {
+	for _, limit := range conformance.Limits(5, time.Minute) {
+		clock := new(testkit.Clock)
+		l := core.NewLimiter(limit, core.WithClock(clock.Now))
+		empty := testkit.LiveHeap()
+		for i := range 100_000 {
+			allowed(t, l, strconv.Itoa(i))
+		}
+		full := testkit.LiveHeap() - empty
+		clock.Advance(time.Hour)
+		for range 1000 {
+			allowed(t, l, "other traffic")
+		}
+		if left := testkit.LiveHeap() - empty; left > full/20 {
+			t.Errorf("%v: %d of %d bytes are still held", limit, left, full)
+		}
+		runtime.KeepAlive(l)
+	}
+}
+
+func TestLongKeysTakeNoMoreMemory(t *testing.T) {
+	held := func(padding int) int {
+		g := core.NewGuard([]core.Rule{{Name: "key", Key: keyfunc.APIKey("Key"), Limit: core.SlidingCounter(1, day)}})
+		before := testkit.LiveHeap()
+		for i := range 2000 {
+			r := testkit.Get(ann, fmt.Sprint("Key: ", strings.Repeat("k", padding), i))
+			testkit.Equal(t, "admitted", testkit.Admits(g, 2, r), 1)
+		}
+		defer runtime.KeepAlive(g)
+		return testkit.LiveHeap() - before
+	}
+	if short, long := held(1), held(4096); long > short+64<<10 {
+		t.Errorf("short keys hold %d bytes, and long ones %d", short, long)
+	}
+}

@@ -1,0 +1,95 @@
+package headers_test
+
+import (
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/testkit"
+)
+
+type fields map[string]string
+
+func (f fields) Get(name string) string { return f[name] }
+
+func (f fields) Set(set []headers.Field) {
+	for _, field := range set {
+		if f[field.Name] = field.Value; field.Value == "" {
+			delete(f, field.Name)
+		}
+	}
+}
+
+var (
+	policies = []headers.Policy{{Name: "login", Quota: 5, Window: time.Minute}, {Name: "day", Quota: 900, Window: 24 * time.Hour}}
+	quota    = headers.Quota{Limit: 5, Remaining: 2, Reset: 11100 * time.Millisecond, UnixNano: 1000e9}
+)
+
+func format(t *testing.T, policies []headers.Policy, forms ...headers.Form) *headers.Format {
+	t.Helper()
+	f, err := headers.NewFormat(forms, policies)
+	testkit.NoError(t, err)
+	return f
+}
+
+func TestEachForm(t *testing.T) {
+	const named, numbered = `"login";q=5;w=60, "day";q=900;w=86400`, "5;w=60, 900;w=86400"
+	for _, c := range []struct {
+		forms []headers.Form
+		want  fields
+	}{
+		{nil, fields{}},
+		{[]headers.Form{headers.Draft11}, fields{"Ratelimit": `"login";r=2;t=12`, "Ratelimit-Policy": named}},
+		{[]headers.Form{headers.Draft12}, fields{"Ratelimit": `"login";a=2;w=12`, "Ratelimit-Policy": named}},
+		{[]headers.Form{headers.Draft12, headers.Draft11}, fields{"Ratelimit": `"login";r=2;t=12;a=2;w=12`, "Ratelimit-Policy": named}},
+		{[]headers.Form{headers.Draft7}, fields{"Ratelimit": "limit=5, remaining=2, reset=12", "Ratelimit-Policy": numbered}},
+		{[]headers.Form{headers.Draft6}, fields{"Ratelimit-Limit": "5", "Ratelimit-Remaining": "2", "Ratelimit-Reset": "12", "Ratelimit-Policy": numbered}},
+		{[]headers.Form{headers.XRateLimit}, fields{"X-Ratelimit-Limit": "5", "X-Ratelimit-Remaining": "2", "X-Ratelimit-Reset": "12"}},
+		{[]headers.Form{headers.GitHub}, fields{
+			"X-Ratelimit-Limit": "5", "X-Ratelimit-Remaining": "2", "X-Ratelimit-Used": "3", "X-Ratelimit-Reset": "1012", "X-Ratelimit-Resource": "login",
+		}},
+	} {
+		f, got := format(t, policies, c.forms...), fields{}
+		looser := quota
+		looser.Remaining++
+		for _, q := range []headers.Quota{looser, quota, looser} { // as three nested guards would
+			f.Allow(got, q, nil)
+		}
+		if !maps.Equal(got, c.want) {
+			t.Errorf("%v wrote %q, want %q", c.forms, got, c.want)
+		}
+	}
+}
+
+func TestPolicyIsAValidStructuredField(t *testing.T) {
+	for want, policy := range map[string]headers.Policy{
+		`"a \"b\" \\";q=1;w=1`: {Name: `a "b" \`, Quota: 1, Window: time.Second},
+		`"fast";q=4;w=1`:       {Name: "fast", Quota: 2, Window: 500 * time.Millisecond},
+		`"odd";q=4;w=2`:        {Name: "odd", Quota: 3, Window: 1500 * time.Millisecond},
+	} {
+		got := fields{}
+		format(t, []headers.Policy{policy}, headers.Draft11).Allow(got, quota, nil)
+		testkit.Equal(t, "the policy", got["Ratelimit-Policy"], want)
+	}
+	got := fields{}
+	format(t, append(policies[:1:1], headers.Policy{Name: "twin", Quota: 5, Window: time.Hour}), headers.Draft7).Allow(got, quota, nil)
+	testkit.Equal(t, "equal quotas in draft 7", got["Ratelimit-Policy"], "5;w=60")
+}
+
+func TestDenialReplacesAnOuterQuota(t *testing.T) {
+	got := fields{}
+	format(t, policies, headers.Draft11, headers.GitHub).Allow(got, quota, nil)
+	format(t, policies).Deny(got, headers.Quota{}, headers.ProblemJSON, nil)
+	if want := (fields{"Retry-After": "1", "Cache-Control": "no-store", "Content-Type": headers.ProblemJSON}); !maps.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestNewFormatNamesEveryProblem(t *testing.T) {
+	_, err := headers.NewFormat([]headers.Form{headers.Draft7, headers.Draft12, headers.GitHub, headers.XRateLimit, 99}, []headers.Policy{{Name: "\n"}})
+	if err == nil {
+		t.Fatal("no error")
+	}
+	testkit.Contains(t, err.Error(), "RateLimit-Policy", "X-RateLimit-Reset", "Form(99)", "printable", "window")
+}

@@ -1,0 +1,73 @@
+package algo
+
+import (
+	"math/big"
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+const (
+	second = int64(time.Second)
+	minute = int64(time.Minute)
+)
+
+// refundAfter charges 4 of 10 a minute, refunds it later, and returns what is left then.
+func refundAfter[S any](limit Algorithm[S], elapsed, chargedMeanwhile int64) int64 {
+	var fresh S
+	s, v := limit.Decide(fresh, 0, Ask{Cost: 4, Charge: true})
+	s, _ = limit.Decide(s, elapsed, Ask{Cost: chargedMeanwhile, Charge: true})
+	_, v = limit.Decide(limit.Refund(s, elapsed, 4, v.Reset), elapsed, Ask{})
+	return v.Remaining
+}
+
+func TestRefundReturnsOnlyWhatTimeHasNot(t *testing.T) {
+	window := Spec{N: 10, Per: minute}
+	bucket, strict := Spec{Kind: TokenBucket, N: 10, Per: minute, Size: 10}, Spec{Kind: StrictWindow, N: 10, Per: minute}
+	for _, elapsed := range []int64{0, 12 * second, 30 * second, minute, 90 * second, 2 * minute} {
+		for name, left := range map[string]int64{
+			"bucket":  refundAfter(NewBucket(bucket), elapsed, 3),
+			"fixed":   refundAfter(NewFixed(window), elapsed, 3),
+			"log":     refundAfter(NewLog(window), elapsed, 3),
+			"strict":  refundAfter(NewLog(strict), elapsed, 3),
+			"counter": refundAfter(NewCounter(window), elapsed, 3),
+		} {
+			if left != 7 {
+				t.Errorf("%s, refunded after %v: %d left, want 7", name, time.Duration(elapsed), left)
+			}
+		}
+	}
+}
+
+func TestCrampedLogKeepsItsSizeAndNeverAdmitsMore(t *testing.T) {
+	limit, rng := NewLog(Spec{N: 50, Per: minute}), rand.New(rand.NewPCG(4, 4))
+	s, _ := limit.Decide(LogState{}, 0, Ask{Cost: 1, Charge: true})
+	admitted, now := []int64{0}, int64(0)
+	for range 5000 {
+		now += rng.Int64N(second)
+		var v Verdict
+		if s, v = limit.Decide(s, now, Ask{Cost: 1, Charge: true, Cramped: true}); v.Allowed {
+			admitted = append(admitted, now)
+		}
+		if n := len(admitted); s.Size() > 1 || n > 50 && admitted[n-1]-admitted[n-51] < minute {
+			t.Fatalf("at %d: size %d, %d admitted", now, s.Size(), n)
+		}
+	}
+	if len(admitted) < 500 {
+		t.Errorf("only %d were admitted", len(admitted))
+	}
+}
+
+func TestDivisorAgreesWithBigIntegers(t *testing.T) {
+	rng := rand.New(rand.NewPCG(5, 5))
+	for range 20_000 {
+		a, b, d := rng.Uint64()>>rng.IntN(64), rng.Uint64()>>rng.IntN(64), 1+rng.Int64N(1<<53)>>rng.IntN(53)
+		want := new(big.Int).Mul(new(big.Int).SetUint64(a), new(big.Int).SetUint64(b))
+		if want.Div(want, big.NewInt(d)); !want.IsInt64() {
+			want.SetInt64(1<<63 - 1)
+		}
+		if got := newDivisor(d).floor(mul(a, b)); got != want.Int64() {
+			t.Fatalf("%d × %d / %d = %d, want %v", a, b, d, got, want)
+		}
+	}
+}
