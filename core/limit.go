@@ -1,21 +1,13 @@
 package core
 
 import (
-	"math"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/limits"
 	"github.com/weir-go/weir/internal/problems"
-)
-
-// The range of a limit's numbers. Decisions are exact over all of it.
-const (
-	maxCount = 1_000_000_000
-	day      = 24 * time.Hour
-	minSpan  = time.Millisecond
-	maxSpan  = 92 * day
 )
 
 // Limit is an algorithm with its numbers: a small value that can be compared
@@ -78,66 +70,17 @@ func FromRate(r rate.Limit, burst int) Limit {
 		return Limit{algo.Spec{Kind: algo.Unlimited}}
 	}
 	var faults problems.List
-	n, per := 1, time.Second
-	if perSecond := float64(r); perSecond*maxSpan.Seconds() >= 1-rateTolerance && perSecond*minSpan.Seconds() <= maxCount {
-		n, per = asFraction(perSecond)
-	} else {
-		faults.Addf("rate must be from one per 92 days to 10^12 per second, or rate.Inf, not %v", perSecond)
-	}
-	l := newLimit(&faults, algo.TokenBucket, n, per, burst)
+	n, per := limits.Fraction(&faults, float64(r))
+	spec := limits.New(&faults, algo.TokenBucket, n, per, burst)
 	faults.Check("core.FromRate")
-	return l
+	return Limit{spec}
 }
-
-// rateTolerance is the relative error that a few float operations can leave in a rate.
-const rateTolerance = 1e-15
-
-// asFraction finds the count and span that a rate most likely came from.
-func asFraction(perSecond float64) (n int, per time.Duration) {
-	whole := func(x float64) bool { return math.Abs(x-math.Round(x)) <= x*rateTolerance }
-	for _, per := range []time.Duration{time.Second, time.Minute, time.Hour, day} {
-		if n := perSecond * per.Seconds(); whole(n) && n <= maxCount {
-			return int(math.Round(n)), per
-		}
-	}
-	count := math.Ceil(perSecond * minSpan.Seconds()) // exact for rate.Every
-	if !whole(count / perSecond * 1e9) {
-		count = max(min(math.Floor(perSecond*maxSpan.Seconds()), maxCount), 1)
-	}
-	return int(count), min(max(time.Duration(math.Round(count/perSecond*1e9)), minSpan), maxSpan)
-}
-
-// sizeNames is what each bucket calls its third number.
-var sizeNames = map[algo.Kind]string{algo.TokenBucket: "burst", algo.LeakyMeter: "capacity", algo.LeakyBucket: "queue"}
 
 func mustLimit(caller string, kind algo.Kind, n int, per time.Duration, size int) Limit {
 	var faults problems.List
-	l := newLimit(&faults, kind, n, per, size)
+	spec := limits.New(&faults, kind, n, per, size)
 	faults.Check("core." + caller)
-	return l
-}
-
-func newLimit(faults *problems.List, kind algo.Kind, n int, per time.Duration, size int) Limit {
-	checkCount(faults, "n", n)
-	if kind.IsBucket() {
-		checkSpan(faults, "per", per)
-		checkCount(faults, sizeNames[kind], size)
-	} else {
-		checkSpan(faults, "window", per)
-	}
-	return Limit{algo.Spec{Kind: kind, N: int64(n), Per: int64(per), Size: int64(size)}}
-}
-
-func checkCount(faults *problems.List, name string, n int) {
-	if n < 1 || n > maxCount {
-		faults.Addf("%s must be from 1 to %d, not %d", name, maxCount, n)
-	}
-}
-
-func checkSpan(faults *problems.List, name string, span time.Duration) {
-	if span < minSpan || span > maxSpan {
-		faults.Addf("%s must be from 1ms to 92 days, not %v", name, span)
-	}
+	return Limit{spec}
 }
 
 func (l Limit) queues() bool    { return l.spec.Kind == algo.LeakyBucket }

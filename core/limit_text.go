@@ -1,39 +1,27 @@
 package core
 
-import (
-	"fmt"
-	"time"
+import "github.com/weir-go/weir/internal/limits"
 
-	"github.com/weir-go/weir/internal/algo"
-)
+// ParseLimit reads a limit as people type it:
+//
+//	100/min                        a token bucket with a burst of 100
+//	100 per minute, burst 10
+//	5/15m sliding-log              or sliding-window
+//	1000/hour fixed-window         or sliding-counter, or strict-window
+//	10/s leaky-bucket queue 50
+//	10/s leaky-meter capacity 50
+//	unlimited
+//
+// Letter case and spacing do not matter, and _ or a space may stand for -. The
+// units are ms, s, min, hour, day and week, short, long or plural; m is minutes.
+// Text longer than 200 bytes is refused.
+func ParseLimit(text string) (Limit, error) {
+	spec, err := limits.Parse(text)
+	return Limit{spec}, err
+}
 
 // String returns the limit as [ParseLimit] reads it, or "" for the zero Limit.
-func (l Limit) String() string {
-	s := l.spec
-	if s.Kind == 0 || l.unlimited() {
-		return s.Kind.String()
-	}
-	text := fmt.Sprintf("%d/%s", s.N, formatSpan(time.Duration(s.Per)))
-	if s.Kind != algo.TokenBucket {
-		text += " " + s.Kind.String()
-	}
-	if s.Kind.IsBucket() && (s.Kind != algo.TokenBucket || s.Size != s.N) {
-		text += fmt.Sprintf(" %s %d", sizeNames[s.Kind], s.Size)
-	}
-	return text
-}
-
-func formatSpan(span time.Duration) string {
-	for _, unit := range units {
-		switch {
-		case span == unit.length:
-			return unit.alone
-		case span%unit.length == 0:
-			return fmt.Sprintf("%d%s", span/unit.length, unit.names[0])
-		}
-	}
-	return span.String()
-}
+func (l Limit) String() string { return limits.Format(l.spec) }
 
 // Set parses text into l, which makes a *Limit a flag.Value.
 func (l *Limit) Set(text string) error {

@@ -114,7 +114,7 @@ func TestDefaultClockFollowsElapsedTime(t *testing.T) {
 		allowed(t, l, "")
 		time.Sleep(time.Minute - 1)
 		testkit.Equal(t, "allowed early", allowed(t, l, ""), false)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		testkit.Equal(t, "allowed after a minute", allowed(t, l, ""), true)
 	})
 }

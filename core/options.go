@@ -5,14 +5,12 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/limits"
 	"github.com/weir-go/weir/internal/memory"
 	"github.com/weir-go/weir/internal/problems"
 )
 
-const (
-	defaultMaxWait = 30 * time.Second
-	maxNameLength  = 64
-)
+const maxNameLength = 64
 
 // Option configures a [Limiter] or a [Guard]. One that does not apply to what
 // is being built makes the constructor panic.
@@ -47,7 +45,7 @@ type settings struct {
 }
 
 func configure(who user, opts []Option, faults *problems.List) settings {
-	s := settings{maxKeys: memory.DefaultMaxKeys, maxWait: defaultMaxWait, forms: []headers.Form{headers.Draft11}}
+	s := settings{maxKeys: memory.DefaultMaxKeys, maxWait: limits.DefaultMaxWait, forms: []headers.Form{headers.Draft11}}
 	for i, opt := range opts {
 		switch {
 		case opt.apply == nil:

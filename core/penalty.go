@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/limits"
 	"github.com/weir-go/weir/internal/problems"
 )
 
@@ -27,9 +28,9 @@ func (p Penalty) check(faults *problems.List, label string) {
 	if p == (Penalty{}) {
 		return
 	}
-	checkSpan(faults, label+".Block", p.Block)
-	checkSpan(faults, label+".Max", p.Max)
-	checkSpan(faults, label+".Forgive", p.Forgive)
+	limits.CheckSpan(faults, label+".Block", p.Block)
+	limits.CheckSpan(faults, label+".Max", p.Max)
+	limits.CheckSpan(faults, label+".Forgive", p.Forgive)
 	if p.Max > 0 && p.Max < p.Block {
 		faults.Addf("%s.Max (%v) is shorter than its Block (%v)", label, p.Max, p.Block)
 	}

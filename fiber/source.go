@@ -30,13 +30,24 @@ func (s source) Peer() netip.Addr {
 	return netip.Addr{}
 }
 
-// HeaderLine compares names itself, because an app may turn off fasthttp's
-// normalising, and a proxy's lower-case line would then be missed.
 func (s source) HeaderLine(name string, i int) (line string, lines int) {
+	header := &s.c.Request().Header
+	if s.c.App().Config().DisableHeaderNormalizing {
+		return s.headerLineInAnyCase(name, i)
+	}
+	values := header.PeekAll(name)
+	if i < len(values) {
+		line = utils.UnsafeString(values[i])
+	}
+	return line, len(values)
+}
+
+// headerLineInAnyCase finds a proxy's lower-case line, which PeekAll would miss.
+func (s source) headerLineInAnyCase(name string, i int) (line string, lines int) {
 	s.c.Request().Header.VisitAll(func(key, value []byte) {
-		if len(key) == len(name) && strings.EqualFold(utils.UnsafeString(key), name) {
+		if strings.EqualFold(utils.UnsafeString(key), name) {
 			if lines == i {
-				line = utils.UnsafeString(value)
+				line = string(value)
 			}
 			lines++
 		}

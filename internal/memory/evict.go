@@ -1,6 +1,9 @@
 package memory
 
-import "slices"
+import (
+	"math/rand/v2"
+	"slices"
+)
 
 // A full shard frees one part in evictShare of its keys at a time, so that a
 // flood pays for one scan per batch and not per key.
@@ -9,7 +12,9 @@ const (
 	maxBatch   = shardKeys / evictShare
 )
 
-type victim struct{ rank, tag uint64 }
+// Ties in rank go by lot. Going by position would empty one stretch of the
+// table, and crowd the rest into long probes.
+type victim struct{ rank, lot, tag uint64 }
 
 // evict makes room in a full shard. Expired keys go first, then those that
 // have used least, and last those that are being denied.
@@ -17,14 +22,10 @@ func (t *table[S]) evict(sh *shard[S], now int64) {
 	var buf [maxBatch + 1]victim
 	batch := min(max(t.shardCap/evictShare, 1), maxBatch)
 	victims := buf[:0]
-	// Ties go to the first found, so the scan starts somewhere new each time.
-	i := int(uint64(t.memory.dropped.Load()) * 0x9E3779B97F4A7C15 % uint64(len(sh.slots)))
-	for range sh.slots {
-		if i++; i == len(sh.slots) {
-			i = 0
-		}
+	salt := rand.Uint64() | 1
+	for i := range sh.slots {
 		if s := &sh.slots[i]; s.tag != 0 {
-			if v := t.rank(s, now); len(victims) < batch || v.rank < victims[batch-1].rank {
+			if v := t.rank(s, now, salt); len(victims) < batch || byRank(v, victims[batch-1]) < 0 {
 				at, _ := slices.BinarySearchFunc(victims, v, byRank)
 				victims = slices.Insert(victims, at, v)
 				victims = victims[:min(len(victims), batch)]
@@ -43,17 +44,16 @@ func (t *table[S]) evict(sh *shard[S], now int64) {
 	t.memory.unreported.Add(int64(len(victims)))
 }
 
-func (t *table[S]) rank(s *slot[S], now int64) victim {
+func (t *table[S]) rank(s *slot[S], now int64, salt uint64) victim {
 	rank := uint64(t.shape.Used(s.state, now))
 	if rank > 0 {
 		rank |= s.tag & deniedBit << 63
 	}
-	return victim{rank, s.tag &^ deniedBit}
+	return victim{rank, s.tag * salt, s.tag &^ deniedBit}
 }
 
-// byRank orders a newcomer after its equals.
-func byRank(held, newcomer victim) int {
-	if held.rank <= newcomer.rank {
+func byRank(a, b victim) int {
+	if a.rank < b.rank || a.rank == b.rank && a.lot < b.lot {
 		return -1
 	}
 	return 1

@@ -51,7 +51,7 @@ func TestLogEntriesAreBounded(t *testing.T) {
 // whatever is done to the wall clock.
 func TestDefaultClockIsMonotonic(t *testing.T) {
 	m := New(nil, 1, nil)
-	if m.start == m.start.Round(0) {
+	if m.start.String() == m.start.Round(0).String() {
 		t.Fatal("the start has no monotonic reading")
 	}
 	m.startNS -= int64(time.Hour) // as if the wall clock had since been set forward

@@ -1,4 +1,4 @@
-package core
+package limits
 
 import (
 	"errors"
@@ -14,40 +14,28 @@ import (
 	"github.com/weir-go/weir/internal/problems"
 )
 
-const maxLimitText = 200
+const maxText = 200
 
-// ParseLimit reads a limit as people type it:
-//
-//	100/min                        a token bucket with a burst of 100
-//	100 per minute, burst 10
-//	5/15m sliding-log              or sliding-window
-//	1000/hour fixed-window         or sliding-counter, or strict-window
-//	10/s leaky-bucket queue 50
-//	10/s leaky-meter capacity 50
-//	unlimited
-//
-// Letter case and spacing do not matter, and _ or a space may stand for -. The
-// units are ms, s, min, hour, day and week, short, long or plural; m is minutes.
-// Text longer than 200 bytes is refused.
-func ParseLimit(text string) (Limit, error) {
-	if len(text) > maxLimitText {
-		return Limit{}, fmt.Errorf("weir: a limit is at most %d bytes long, not %d", maxLimitText, len(text))
+// Parse reads a limit as people type it. core.ParseLimit gives the forms.
+func Parse(text string) (algo.Spec, error) {
+	if len(text) > maxText {
+		return algo.Spec{}, fmt.Errorf("weir: a limit is at most %d bytes long, not %d", maxText, len(text))
 	}
-	p := limitParser(limitToken.FindAllString(strings.ToLower(text), -1))
+	p := parser(token.FindAllString(strings.ToLower(text), -1))
 	l, err := p.limit()
 	if err != nil {
-		return Limit{}, fmt.Errorf("weir: limit %q: %w", text, err)
+		return algo.Spec{}, fmt.Errorf("weir: limit %q: %w", text, err)
 	}
 	return l, nil
 }
 
 // A token is a number, a hyphenated word, or any other mark but a separator.
-var limitToken = regexp.MustCompile(`-?(?:\d{1,3}(?:[,_]\d{3})+\b|\d+(?:\.\d+)?)|\pL+(?:[-_]\pL+)*|[^\s\pZ,;:=]`)
+var token = regexp.MustCompile(`-?(?:\d{1,3}(?:[,_]\d{3})+\b|\d+(?:\.\d+)?)|\pL+(?:[-_]\pL+)*|[^\s\pZ,;:=]`)
 
 type spanUnit struct {
 	length time.Duration
-	alone  string   // how String writes one of it
-	names  []string // the first is how String writes several
+	alone  string   // how Format writes one of it
+	names  []string // the first is how Format writes several
 }
 
 var units = []spanUnit{
@@ -70,38 +58,38 @@ var kindsByName = map[string]algo.Kind{
 
 var dropJoiners = strings.NewReplacer("-", "", "_", "")
 
-// limitParser is the tokens still to be read.
-type limitParser []string
+// parser is the tokens still to be read.
+type parser []string
 
-func (p *limitParser) limit() (Limit, error) {
+func (p *parser) limit() (algo.Spec, error) {
 	if len(*p) == 1 && p.accept("unlimited") != "" {
-		return Limit{algo.Spec{Kind: algo.Unlimited}}, nil
+		return algo.Spec{Kind: algo.Unlimited}, nil
 	}
 	n, err := p.count("a count, as in 100/min")
 	if err != nil {
-		return Limit{}, err
+		return algo.Spec{}, err
 	}
 	p.accept("r", "req", "reqs", "request", "requests")
 	if p.accept("/", "per") == "" {
-		return Limit{}, p.expected(`"/" or "per" after the count`)
+		return algo.Spec{}, p.expected(`"/" or "per" after the count`)
 	}
 	per, err := p.span()
 	if err != nil {
-		return Limit{}, err
+		return algo.Spec{}, err
 	}
 	kind, size, err := p.algorithm(n)
 	if err != nil {
-		return Limit{}, err
+		return algo.Spec{}, err
 	}
 	var faults problems.List
-	l := newLimit(&faults, kind, n, per, size)
+	l := New(&faults, kind, n, per, size)
 	if len(faults) > 0 {
-		return Limit{}, errors.New(strings.Join(faults, "; "))
+		return algo.Spec{}, errors.New(strings.Join(faults, "; "))
 	}
 	return l, nil
 }
 
-func (p *limitParser) count(what string) (int, error) {
+func (p *parser) count(what string) (int, error) {
 	n, err := strconv.Atoi(withoutGrouping(p.peek()))
 	switch {
 	case err == nil:
@@ -117,7 +105,7 @@ func (p *limitParser) count(what string) (int, error) {
 }
 
 // span reads a bare unit, or a sum such as 1h30m.
-func (p *limitParser) span() (time.Duration, error) {
+func (p *parser) span() (time.Duration, error) {
 	if !p.atNumber() {
 		return p.unit()
 	}
@@ -141,7 +129,7 @@ func (p *limitParser) span() (time.Duration, error) {
 	return time.Duration(span), nil
 }
 
-func (p *limitParser) unit() (time.Duration, error) {
+func (p *parser) unit() (time.Duration, error) {
 	for _, unit := range units {
 		if p.accept(unit.names...) != "" {
 			return unit.length, nil
@@ -154,7 +142,7 @@ func (p *limitParser) unit() (time.Duration, error) {
 }
 
 // algorithm reads the rest: a name and a size, in either order, both optional.
-func (p *limitParser) algorithm(n int) (kind algo.Kind, size int, err error) {
+func (p *parser) algorithm(n int) (kind algo.Kind, size int, err error) {
 	kind = p.kind()
 	sizeName := p.accept("burst", "capacity", "queue")
 	if sizeName != "" {
@@ -194,7 +182,7 @@ func bucketWith(sizeName string) algo.Kind {
 }
 
 // kind reads the longest run of words that names an algorithm, or returns zero.
-func (p *limitParser) kind() algo.Kind {
+func (p *parser) kind() algo.Kind {
 	for words := min(len(*p), 3); words > 0; words-- {
 		if kind, ok := kindsByName[dropJoiners.Replace(strings.Join((*p)[:words], ""))]; ok {
 			p.skip(words)
@@ -204,19 +192,19 @@ func (p *limitParser) kind() algo.Kind {
 	return 0
 }
 
-func (p *limitParser) peek() string {
+func (p *parser) peek() string {
 	if len(*p) == 0 {
 		return ""
 	}
 	return (*p)[0]
 }
 
-func (p *limitParser) skip(tokens int) { *p = (*p)[tokens:] }
+func (p *parser) skip(tokens int) { *p = (*p)[tokens:] }
 
-func (p *limitParser) atNumber() bool { return strings.ContainsAny(p.peek(), "0123456789") }
+func (p *parser) atNumber() bool { return strings.ContainsAny(p.peek(), "0123456789") }
 
 // accept reads and returns the next token if it is one of words.
-func (p *limitParser) accept(words ...string) string {
+func (p *parser) accept(words ...string) string {
 	next := p.peek()
 	if !slices.Contains(words, next) {
 		return ""
@@ -225,7 +213,7 @@ func (p *limitParser) accept(words ...string) string {
 	return next
 }
 
-func (p *limitParser) expected(what string) error {
+func (p *parser) expected(what string) error {
 	if len(*p) == 0 {
 		return fmt.Errorf("expected %s", what)
 	}

@@ -1,0 +1,27 @@
+MODULES := . internal/e2e
+
+# The race detector needs a C compiler.
+RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir-tools
+LINT_VERSION := v2.15.0
+LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
+
+.PHONY: test vet lint
+
+# The second run is for the tests of floods and allocations, which the race detector distorts.
+test:
+	@$(if $(RACE),,echo "SKIPPED: the race detector, because cgo is off or there is no C compiler")
+	$(call each,go test $(RACE) ./...)
+	go test -run 'Flood|Allocates' ./core ./nethttp
+
+vet:
+	$(call each,go build ./... && go vet ./... && go mod tidy -diff)
+
+lint: $(LINT)
+	$(call each,$(LINT) run --config $(CURDIR)/.golangci.yml ./...)
+
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

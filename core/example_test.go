@@ -1,0 +1,51 @@
+package core_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"time"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/keyfunc"
+	"github.com/weir-go/weir/nethttp"
+)
+
+func ExampleLimiter() {
+	l := core.NewLimiter(core.TokenBucket(1, time.Minute, 2))
+	for range 3 {
+		d, _ := l.Allow(context.Background(), "ann")
+		fmt.Println(d.Allowed, d.Remaining, d.RetryAfter.Round(time.Minute))
+	}
+	// Output:
+	// true 1 0s
+	// true 0 0s
+	// false 0 1m0s
+}
+
+func ExampleParseLimit() {
+	fmt.Println(core.ParseLimit("5 per 15 Minutes, sliding_window"))
+	_, err := core.ParseLimit("100/month")
+	fmt.Println(err)
+	// Output:
+	// 5/15m sliding-log <nil>
+	// weir: limit "100/month": months differ in length: write 30d
+}
+
+func ExampleNewGuard() {
+	ip := keyfunc.IP()
+	api := core.NewGuard([]core.Rule{
+		{Name: "ip", Key: ip, Limit: core.TokenBucket(50, time.Second, 100)},
+		{Name: "quota", Key: keyfunc.FirstOf(keyfunc.APIKey("X-API-Key"), ip), Limit: core.SlidingLog(1000, time.Hour)},
+	})
+	handler := nethttp.Middleware(api)(http.NotFoundHandler())
+
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	fmt.Println(w.Header().Get("RateLimit"))
+	fmt.Println(w.Header().Get("RateLimit-Policy"))
+	// Output:
+	// "ip";r=99;t=1
+	// "ip";q=50;w=1, "quota";q=1000;w=3600
+}

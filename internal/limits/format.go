@@ -1,0 +1,35 @@
+package limits
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weir-go/weir/internal/algo"
+)
+
+// Format writes a limit as Parse reads it, or "" for the zero Spec.
+func Format(s algo.Spec) string {
+	if s.Kind == 0 || s.Kind == algo.Unlimited {
+		return s.Kind.String()
+	}
+	text := fmt.Sprintf("%d/%s", s.N, formatSpan(time.Duration(s.Per)))
+	if s.Kind != algo.TokenBucket {
+		text += " " + s.Kind.String()
+	}
+	if s.Kind.IsBucket() && (s.Kind != algo.TokenBucket || s.Size != s.N) {
+		text += fmt.Sprintf(" %s %d", sizeNames[s.Kind], s.Size)
+	}
+	return text
+}
+
+func formatSpan(span time.Duration) string {
+	for _, unit := range units {
+		switch {
+		case span == unit.length:
+			return unit.alone
+		case span%unit.length == 0:
+			return fmt.Sprintf("%d%s", span/unit.length, unit.names[0])
+		}
+	}
+	return span.String()
+}

@@ -1,0 +1,86 @@
+// Package suite is the behaviour that every adapter must show, as tests over
+// real sockets. It imports no framework: each supplies a [Framework].
+package suite
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/weir-go/weir/core"
+)
+
+// Framework serves an App through one framework and its adapter.
+type Framework struct {
+	Name  string
+	Start func(net.Listener, App) (stop func())
+}
+
+// App is an application that any framework can serve.
+type App struct {
+	// Before is middleware that runs ahead of every guard.
+	Before func(Exchange)
+	// Use guards the whole router.
+	Use    []*core.Guard
+	Routes []Route
+}
+
+// Route is a handler behind guards, outermost first. In Path, ":id" is a parameter.
+type Route struct {
+	Method, Path string
+	Guards       []*core.Guard
+	Handle       func(Exchange)
+}
+
+// Exchange is a request and its response, handled in the framework's own way.
+type Exchange struct {
+	Context   context.Context
+	SetHeader func(name, value string)
+	// Store keeps a value for later middleware.
+	Store func(key, value string)
+	Body  func() string
+	Send  func(status int, body string)
+	// Fail answers through the framework's error handling, if it has any.
+	Fail   func(status int)
+	Stream func(events <-chan string)
+	Hijack func(serve func(net.Conn))
+}
+
+// OverHTTP is the Exchange of plain net/http. Frameworks built on it replace a few parts.
+func OverHTTP(w http.ResponseWriter, r *http.Request) Exchange {
+	return Exchange{
+		Context:   r.Context(),
+		SetHeader: w.Header().Set,
+		Store:     func(key, value string) { *r = *r.WithContext(context.WithValue(r.Context(), key, value)) }, //nolint:staticcheck,revive // the frameworks' stores take strings
+		Body: func() string {
+			body, _ := io.ReadAll(r.Body)
+			return string(body)
+		},
+		Send: func(status int, body string) {
+			w.WriteHeader(status)
+			fmt.Fprint(w, body)
+		},
+		Fail: w.WriteHeader,
+		Stream: func(events <-chan string) {
+			for event := range events {
+				fmt.Fprint(w, event)
+				w.(http.Flusher).Flush()
+			}
+		},
+		Hijack: func(serve func(net.Conn)) {
+			if conn, _, err := w.(http.Hijacker).Hijack(); err == nil {
+				defer conn.Close()
+				serve(conn)
+			}
+		},
+	}
+}
+
+// ServeHTTP is the Start of a framework built on net/http.
+func ServeHTTP(l net.Listener, handler http.Handler) (stop func()) {
+	server := &http.Server{Handler: handler}
+	go func() { _ = server.Serve(l) }()
+	return func() { _ = server.Close() }
+}
