@@ -2,11 +2,14 @@ package core
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -16,25 +19,29 @@ var (
 )
 
 // admit describes the live rule nearest exhaustion.
-func (v *visit) admit(ctx context.Context) Answer {
-	nearest := -1
+func (v *visit) admit(ctx context.Context) (answer Answer) {
+	g, nearest := v.guard, -1
 	for i := range v.claims {
 		if c := &v.claims[i]; !c.DryRun && (nearest < 0 || tighter(c, &v.claims[nearest])) {
 			nearest = i
 		}
 	}
 	if nearest < 0 {
-		return Answer{}
+		return answer
 	}
 	c := &v.claims[nearest]
-	if len(v.guard.forms) > 0 && c.Decider != store.ByNobody {
+	if len(g.forms) > 0 && c.Decider != store.ByNobody {
 		format, quota := v.describe(nearest, c.Verdict.Reset)
 		format.Allow(v.response, quota, v.fields[:])
 	}
-	if v.guard.inContext {
-		return Answer{Context: withDecision(ctx, c)}
+	if g.inContext {
+		ctx = withDecision(ctx, c)
+		answer.Context = ctx
 	}
-	return Answer{}
+	if g.login {
+		answer.Context = v.newAttempt(ctx)
+	}
+	return answer
 }
 
 func tighter(a, b *store.Claim) bool {
@@ -71,10 +78,10 @@ func (v *visit) violated() []string {
 	names := make([]string, 0, len(v.claims))
 	for i := range v.claims {
 		if denies(&v.claims[i]) {
-			names = append(names, v.rules[i].Name)
+			names = append(names, v.rules[i].shownAs)
 		}
 	}
-	return names
+	return slices.Compact(names)
 }
 
 // denyForGood answers a cost that can never fit.
@@ -122,6 +129,9 @@ func (v *visit) describe(i int, reset int64) (*headers.Format, headers.Quota) {
 
 // refuse answers a request whose key or cost could not be worked out.
 func (v *visit) refuse(r *rule, err error) Answer {
+	if refusal, ok := errors.AsType[*keys.Refusal](err); ok {
+		return v.problem(refusal.Status, refusal.Body, 0)
+	}
 	v.guard.logRuleError(r, err)
 	return v.problem(http.StatusInternalServerError, brokenBody, 0)
 }

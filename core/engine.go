@@ -32,6 +32,8 @@ func (e *engine) start(s settings) {
 	e.ledger = store.Local{Memory: e.memory}
 }
 
+func (e *engine) now() time.Time { return time.Unix(0, e.memory.Now()) }
+
 func onceAMinute() *rate.Sometimes { return &rate.Sometimes{Interval: time.Minute} }
 
 func (e *engine) log(level slog.Level, msg string, attrs ...slog.Attr) {

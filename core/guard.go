@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/netip"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/device"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/problems"
 	"github.com/weir-go/weir/internal/store"
@@ -33,6 +35,10 @@ type Guard struct {
 	forms      []headers.Form
 	format     *headers.Format
 	denialBody func(headers.Denial) (string, []byte)
+
+	// login says that the rules are those of [Login], which [visit.claimLogin] applies.
+	login   bool
+	devices *device.Issuer
 
 	visits sync.Pool
 }
@@ -62,7 +68,7 @@ func newGuard(rules []Rule, s settings) *Guard {
 	g.start(s)
 	var policies []headers.Policy
 	for i := range rules {
-		g.rules[i] = g.newRule(rules[i])
+		g.rules[i] = g.newRule(rules[i], cmp.Or(s.policy, rules[i].Name))
 		r := &g.rules[i]
 		if !r.DryRun && !r.Limit.unlimited() {
 			r.policy = len(policies)

@@ -42,6 +42,8 @@ type settings struct {
 	denialBody func(headers.Denial) (string, []byte)
 	skip       func(Request) bool
 	inContext  bool
+	// policy, if set, stands for every rule's name in responses.
+	policy string
 }
 
 func configure(who user, opts []Option, faults *problems.List) settings {

@@ -37,6 +37,12 @@ type Source interface {
 	// Value returns what earlier middleware stored under key, in the
 	// framework's own store or else in the context.
 	Value(key any) any
+	// PeekBody returns the body, and leaves all of it for the handler. The error
+	// is an *http.MaxBytesError if it is longer than limit, and
+	// http.ErrBodyReadAfterClose if earlier middleware has consumed it.
+	PeekBody(limit int) ([]byte, error)
+	// ParsedForm returns the fields of a body that has been parsed already, or nil.
+	ParsedForm() url.Values
 	// Borrowed reports whether the strings above point into buffers that the
 	// framework will reuse.
 	Borrowed() bool

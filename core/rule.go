@@ -46,6 +46,8 @@ type rule struct {
 	Rule
 	key    *keys.Def[Source]
 	stored *store.Rule
+	// shownAs is the name that clients are told.
+	shownAs string
 	// policy is the rule's place in RateLimit-Policy, or -1 if it has none.
 	policy int
 	// denial is the default body of a 429 from this rule alone.
@@ -86,13 +88,14 @@ func checkRules(faults *problems.List, rules []Rule) {
 
 func (r *Rule) queues() bool { return r.Limit.queues() && !r.DryRun }
 
-func (g *Guard) newRule(r Rule) rule {
+func (g *Guard) newRule(r Rule, shownAs string) rule {
 	return rule{
 		Rule:        r,
 		key:         r.Key.def(),
 		stored:      store.NewRule(g.memory, r.Name, r.Limit.spec, r.Penalty.algorithm()),
+		shownAs:     shownAs,
 		policy:      -1,
-		denial:      headers.NewDenial([]string{r.Name}, time.Second).Problem(),
+		denial:      headers.NewDenial([]string{shownAs}, time.Second).Problem(),
 		errorLog:    onceAMinute(),
 		tierWarning: onceAMinute(),
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/device"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
 )
@@ -25,6 +26,8 @@ type visit struct {
 	tiered bool
 	// tooCostly names the rules that could never admit this request.
 	tooCostly []string
+	// browser is set on a login with trusted devices.
+	browser *device.Browser
 
 	fields [24]headers.Field
 }
@@ -39,7 +42,7 @@ func (g *Guard) newVisit() *visit {
 }
 
 func (v *visit) clear() {
-	v.req, v.response = Request{}, nil
+	v.req, v.response, v.browser = Request{}, nil, nil
 	v.claims, v.rules, v.tooCostly, v.tiered = v.claims[:0], v.rules[:0], nil, false
 	v.keys.Clear()
 }
@@ -47,17 +50,8 @@ func (v *visit) clear() {
 // check is the whole of a request: claim, decide, wait, answer.
 func (v *visit) check() Answer {
 	g := v.guard
-	for i := range g.rules {
-		r := &g.rules[i]
-		switch err := v.claim(i); {
-		case err == nil:
-		case r.DryRun:
-			g.logRuleError(r, err)
-		case errors.Is(err, ErrCostTooHigh):
-			v.tooCostly = append(v.tooCostly, r.Name)
-		default:
-			return v.refuse(r, err)
-		}
+	if failed, err := v.claimAll(); err != nil {
+		return v.refuse(failed, err)
 	}
 	if v.tooCostly != nil {
 		return v.denyForGood()
@@ -80,6 +74,27 @@ func (v *visit) check() Answer {
 		v.age(c.Verdict.Wait)
 	}
 	return v.admit(ctx)
+}
+
+// claimAll says, on an error, which rule could not be applied.
+func (v *visit) claimAll() (*rule, error) {
+	g := v.guard
+	if g.login {
+		return v.claimLogin()
+	}
+	for i := range g.rules {
+		r := &g.rules[i]
+		switch err := v.claim(i); {
+		case err == nil:
+		case r.DryRun:
+			g.logRuleError(r, err)
+		case errors.Is(err, ErrCostTooHigh):
+			v.tooCostly = append(v.tooCostly, r.Name)
+		default:
+			return r, err
+		}
+	}
+	return nil, nil
 }
 
 // claim adds what the request asks of rule i, if that applies.
@@ -106,15 +121,22 @@ func (v *visit) claim(i int) error {
 	if err != nil {
 		return err
 	}
+	c := v.add(r, meter, cost)
+	c.Key, c.Crowd = key, crowd
+	return nil
+}
+
+// add starts a claim, whose key is still to be set.
+func (v *visit) add(r *rule, meter *store.Meter, cost int) *store.Claim {
 	var wait int64
 	if (Limit{meter.Spec}).queues() && v.mayQueue(r) {
 		wait = int64(min(v.guard.maxWait, patience(v.req.Context())))
 	}
 	v.claims = append(v.claims, store.Claim{})
 	c := &v.claims[len(v.claims)-1]
-	c.Meter, c.Key, c.Crowd, c.Cost, c.Patience, c.DryRun = meter, key, crowd, int64(cost), wait, r.DryRun
+	c.Meter, c.Cost, c.Patience, c.DryRun = meter, int64(cost), wait, r.DryRun
 	v.rules = append(v.rules, r)
-	return nil
+	return c
 }
 
 // keyFor reads a rule's key, once for all the rules that share it.

@@ -45,6 +45,11 @@ func Middleware(guard *core.Guard) echo.MiddlewareFunc {
 	}
 }
 
+// Succeeded reports that a login guard's request had the right password. Call it
+// before writing the response, since it may set a cookie. Calling it twice, or
+// with no login guard in front, does nothing.
+func Succeeded(c echo.Context) { nethttp.Succeeded(c.Response(), c.Request()) }
+
 type source struct {
 	nethttp.Source
 	c echo.Context

@@ -8,6 +8,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/fast"
 )
 
 // Limit is middleware with a guard of one rule, named "default". Each call
@@ -23,7 +24,7 @@ func Middleware(guard *core.Guard) fiber.Handler {
 		panic("weir: fiberlimit.Middleware: the guard is nil")
 	}
 	return func(c *fiber.Ctx) error {
-		answer := guard.Check(core.NewRequest(source{c}), response{c})
+		answer := guard.Check(core.NewRequest(source{c}), fast.Response{Header: &c.Response().Header})
 		if answer.Status != 0 {
 			c.Status(answer.Status).Response().SetBody(answer.Body)
 			return nil
@@ -32,5 +33,14 @@ func Middleware(guard *core.Guard) fiber.Handler {
 			c.SetUserContext(answer.Context)
 		}
 		return c.Next()
+	}
+}
+
+// Succeeded reports that a login guard's request had the right password. Call it
+// before writing the response, since it may set a cookie. Calling it twice, or
+// with no login guard in front, does nothing.
+func Succeeded(c *fiber.Ctx) {
+	if cookie := core.Succeeded(c.UserContext()); cookie != "" {
+		c.Response().Header.Add(fiber.HeaderSetCookie, cookie)
 	}
 }

@@ -40,6 +40,11 @@ func Middleware(guard *core.Guard) gin.HandlerFunc {
 	}
 }
 
+// Succeeded reports that a login guard's request had the right password. Call it
+// before writing the response, since it may set a cookie. Calling it twice, or
+// with no login guard in front, does nothing.
+func Succeeded(c *gin.Context) { nethttp.Succeeded(c.Writer, c.Request) }
+
 type source struct {
 	nethttp.Source
 	c *gin.Context

@@ -38,6 +38,15 @@ func Middleware(guard *core.Guard) func(http.Handler) http.Handler {
 	}
 }
 
+// Succeeded reports that a login guard's request had the right password. Call it
+// before writing the response, since it may set a cookie. Calling it twice, or
+// with no login guard in front, does nothing.
+func Succeeded(w http.ResponseWriter, r *http.Request) {
+	if cookie := core.Succeeded(r.Context()); cookie != "" {
+		w.Header().Add("Set-Cookie", cookie)
+	}
+}
+
 // WithContext calls serve with a copy of r that has the context ctx. Adapters
 // use it in place of r.WithContext, because the server deletes the temporary
 // files of a multipart form only if the original request holds it.

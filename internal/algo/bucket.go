@@ -94,11 +94,6 @@ func (b *Bucket) Used(s BucketState, now int64) int64 {
 	return b.nanosecond.ceil(s.paidAt.minus(b.tick(now)))
 }
 
-// Drain is the time that a cost takes to drain.
-func (b *Bucket) Drain(cost int64) int64 {
-	return b.nanosecond.ceil(mul(uint64(cost), b.unit.value))
-}
-
 // tick counts from the earliest instant, so that the zero state owes nothing.
 func (b *Bucket) tick(instant int64) wide {
 	return mul(uint64(instant)+1<<63, b.nanosecond.value)

@@ -2,7 +2,10 @@
 // definition, its encoding and how it may be shown.
 package keys
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+)
 
 // Crowd ranks how many clients share a key.
 const (
@@ -36,12 +39,38 @@ func Unwrap[S any](h Handle[S]) *Def[S] { return h.def }
 // Buffer is the scratch space in which one request's keys are built.
 type Buffer struct {
 	Bytes []byte
+	// AsSpelt asks for accounts as the client spelt them, not normalised.
+	AsSpelt bool
 	// Warn logs a fault in the set-up. The caller keeps it infrequent.
 	Warn func(msg string, peer netip.Addr)
+
+	readings []reading
+}
+
+type reading struct {
+	source, value string
+	err           error
+}
+
+// Once calls read only if the request's source has not been read yet.
+func (b *Buffer) Once(source string, read func() (string, error)) (string, error) {
+	for _, r := range b.readings {
+		if r.source == source {
+			return r.value, r.err
+		}
+	}
+	value, err := read()
+	b.readings = append(b.readings, reading{source, value, err})
+	return value, err
 }
 
 // Clear readies the buffer for another request.
-func (b *Buffer) Clear() { b.Bytes = b.Bytes[:0] }
+func (b *Buffer) Clear() {
+	b.Bytes = b.Bytes[:0]
+	if len(b.readings) > 0 {
+		b.readings = slices.Delete(b.readings, 0, len(b.readings))
+	}
+}
 
 // Peer defines the key of the connection's other end, whatever any header says.
 func Peer[S any](peer func(S) netip.Addr) *Def[S] {

@@ -1,0 +1,121 @@
+package core
+
+import (
+	"bytes"
+	"cmp"
+	"time"
+
+	"github.com/weir-go/weir/internal/device"
+	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/problems"
+)
+
+// Login configures [NewLoginGuard]. IP and Account are required. A zero Limit
+// takes its default, and an unlimited one turns that layer off.
+type Login struct {
+	IP, Account Key
+
+	// PerPair stops guessing at one account from one address. Success resets it.
+	// The default is SlidingLog(5, 15*time.Minute).
+	PerPair Limit
+	// PerIP stops one address from trying many accounts. Success refunds that
+	// attempt. The default is SlidingCounter(100, time.Hour).
+	PerIP Limit
+	// PerAccount stops many addresses from trying one account. Success refunds
+	// that attempt. The default is SlidingCounter(50, time.Hour).
+	PerAccount Limit
+
+	// Penalty applies to the pair and the address. On the account, it would
+	// help an attacker to lock the owner out.
+	Penalty Penalty
+
+	// DeviceSecrets turns on trusted devices. Success then sets a signed cookie,
+	// and for a device that holds one for the account, a limit of its own, the
+	// size of PerPair, replaces PerPair and PerAccount.
+	//
+	// Each secret is at least 32 random bytes. The first signs, and all are
+	// accepted, so rotate by putting a new one in front.
+	DeviceSecrets [][]byte
+	// DeviceLifetime is how long a device stays trusted after its last success:
+	// 90 days by default, and at most the 400 that browsers allow.
+	DeviceLifetime time.Duration
+}
+
+const (
+	// loginPolicy is all that a client is told: which layer denied it would
+	// reveal other people's attempts.
+	loginPolicy = "login"
+
+	minSecret             = 32
+	defaultDeviceLifetime = 90 * 24 * time.Hour
+	maxDeviceLifetime     = 400 * 24 * time.Hour
+)
+
+// A login guard's rules, in order.
+const (
+	perIP = iota
+	perPair
+	perAccount
+	perDevice
+)
+
+// NewLoginGuard returns a guard for a login, password-reset or one-time-code
+// route. Its rules are named ip, pair, account and device.
+//
+// Every attempt is charged before the handler runs, so that parallel guesses
+// cannot slip through. It stays charged unless the handler calls its adapter's
+// Succeeded. Responses carry Retry-After, but no quota headers.
+func NewLoginGuard(login Login, opts ...Option) *Guard {
+	var faults problems.List
+	login.check(&faults)
+	s := configure(loginGuards, opts, &faults)
+	faults.Check("core.NewLoginGuard")
+
+	s.forms, s.policy = nil, loginPolicy
+	g := newGuard(login.rules(), s)
+	g.login, g.queue = true, nil // the pair and the device may both queue, since only one applies
+	if len(login.DeviceSecrets) > 0 {
+		g.devices = &device.Issuer{Guard: s.name, Lifetime: cmp.Or(login.DeviceLifetime, defaultDeviceLifetime)}
+		for _, secret := range login.DeviceSecrets {
+			g.devices.Secrets = append(g.devices.Secrets, bytes.Clone(secret))
+		}
+	}
+	return g
+}
+
+func (l Login) check(faults *problems.List) {
+	if l.IP.def() == nil {
+		faults.Addf("IP is missing; keyfunc.IP makes it")
+	}
+	if l.Account.def() == nil {
+		faults.Addf("Account is missing; keyfunc.Account makes it")
+	}
+	if l.PerPair.queues() && l.PerIP.queues() || l.PerAccount.queues() && (l.PerPair.queues() || l.PerIP.queues()) {
+		faults.Addf("at most one limit may be a LeakyBucket")
+	}
+	l.Penalty.check(faults, "Penalty")
+	for i, secret := range l.DeviceSecrets {
+		if len(secret) < minSecret {
+			faults.Addf("DeviceSecrets[%d] must be at least %d bytes long, not %d", i, minSecret, len(secret))
+		}
+	}
+	if l.DeviceLifetime != 0 && (l.DeviceLifetime < time.Second || l.DeviceLifetime > maxDeviceLifetime) {
+		faults.Addf("DeviceLifetime must be from 1s to 400 days, not %v", l.DeviceLifetime)
+	}
+	if l.DeviceLifetime != 0 && len(l.DeviceSecrets) == 0 {
+		faults.Addf("DeviceLifetime needs DeviceSecrets")
+	}
+}
+
+func (l Login) rules() []Rule {
+	pair, pairLimit := Key(keys.Wrap(keys.Join(l.IP.def(), l.Account.def()))), cmp.Or(l.PerPair, SlidingLog(5, 15*time.Minute))
+	rules := []Rule{
+		perIP:      {Name: "ip", Key: l.IP, Limit: cmp.Or(l.PerIP, SlidingCounter(100, time.Hour)), Penalty: l.Penalty},
+		perPair:    {Name: "pair", Key: pair, Limit: pairLimit, Penalty: l.Penalty},
+		perAccount: {Name: "account", Key: l.Account, Limit: cmp.Or(l.PerAccount, SlidingCounter(50, time.Hour))},
+	}
+	if len(l.DeviceSecrets) > 0 {
+		rules = append(rules, Rule{Name: "device", Key: Key(keys.Wrap(&keys.Def[Source]{Name: "device"})), Limit: pairLimit})
+	}
+	return rules
+}

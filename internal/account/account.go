@@ -1,0 +1,146 @@
+// Package account finds the account that a login's handler will check.
+//
+// No one parser matches every handler: the frameworks' readers differ over the
+// query, duplicates, letter case and more. So it gathers every value that any of
+// them could take for the field, and refuses the request unless they agree.
+package account
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/weir-go/weir/internal/keys"
+)
+
+// maxName bounds the work of normalising, which can lengthen text elevenfold.
+const maxName = 8 << 10
+
+var (
+	errAmbiguous = keys.Refuse(http.StatusBadRequest, "The request names more than one account. Send the account once.")
+	errLongName  = keys.Refuse(http.StatusBadRequest, "The account name is longer than 8 KiB.")
+	errCutShort  = keys.Refuse(http.StatusBadRequest, "The request body could not be read to its end.")
+	errTwoTypes  = keys.Refuse(http.StatusBadRequest, "The request has more than one Content-Type.")
+	errEncoded   = keys.Refuse(http.StatusUnsupportedMediaType, "The request body has a Content-Encoding. Send it uncompressed.")
+	errMediaType = keys.Refuse(http.StatusUnsupportedMediaType, "The request body must be JSON, or a form with a form's Content-Type.")
+
+	errDrained = errors.New("keyfunc.Account: earlier middleware consumed the request body and left no parsed form; " +
+		"run the guard before it, or have it restore the body")
+)
+
+// Request is the part of core.Source that holds accounts.
+type Request interface {
+	RawQuery() string
+	HeaderLine(name string, i int) (line string, lines int)
+	PeekBody(limit int) ([]byte, error)
+	ParsedForm() url.Values
+}
+
+// FromField returns the value of a field of the query or body, or "" if there is none.
+func FromField(r Request, field Field, maxBody int) (string, error) {
+	s := search{field: field}
+	s.urlencoded(r.RawQuery())
+	s.body(r, maxBody)
+	return strings.Clone(s.name), s.err
+}
+
+// search is the account found so far, or the first reason to refuse.
+type search struct {
+	field Field
+	name  string
+	err   error
+}
+
+// offer passes over an empty value: a reader that takes it checks no account.
+func (s *search) offer(name string) {
+	switch {
+	case name == "" || name == s.name:
+	case len(name) > maxName:
+		s.refuse(errLongName)
+	case s.name != "":
+		s.refuse(errAmbiguous)
+	default:
+		s.name = name
+	}
+}
+
+func (s *search) refuse(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+func (s *search) body(r Request, limit int) {
+	body, err := r.PeekBody(limit)
+	drained := errors.Is(err, http.ErrBodyReadAfterClose)
+	if err != nil && !drained {
+		s.refuse(unread(err))
+		return
+	}
+	if len(body) == 0 && !drained {
+		return
+	}
+	contentType, err := plainContentType(r)
+	if err != nil {
+		s.refuse(err)
+		return
+	}
+	kind, parsed := kindOf(contentType), url.Values(nil)
+	if kind == urlencoded || kind == multipartForm {
+		parsed = r.ParsedForm()
+	}
+	switch {
+	case kind == unreadable:
+		s.refuse(errMediaType)
+	case drained && len(parsed) == 0:
+		s.refuse(errDrained)
+	case !drained:
+		s.parse(body, kind, contentType)
+	}
+	for name, values := range parsed {
+		for _, value := range values {
+			s.pair(name, value)
+		}
+	}
+}
+
+// parse always looks for JSON, because decoders ignore the Content-Type. It
+// looks for a form only under a form's label: a JSON password may hold "&user=".
+func (s *search) parse(body []byte, kind bodyKind, contentType string) {
+	whole := s.leadingJSON(body, s.field.path)
+	switch {
+	case kind == urlencoded:
+		s.urlencoded(string(body))
+	case kind == multipartForm:
+		s.multipart(body, contentType)
+	case !whole && kind == labelledJSON:
+		s.refuse(errJSON)
+	case !whole:
+		s.refuse(errMediaType)
+	}
+}
+
+func unread(err error) error {
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return keys.Refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("The request body is longer than %d bytes.", tooLarge.Limit))
+	}
+	return errCutShort
+}
+
+// plainContentType returns the one Content-Type of a body that is not encoded.
+func plainContentType(r Request) (string, error) {
+	for encoding := range keys.Lines(r, "Content-Encoding") {
+		if encoding != "" && !strings.EqualFold(encoding, "identity") {
+			return "", errEncoded
+		}
+	}
+	first, _ := r.HeaderLine("Content-Type", 0)
+	for other := range keys.Lines(r, "Content-Type") {
+		if other != first {
+			return "", errTwoTypes
+		}
+	}
+	return first, nil
+}

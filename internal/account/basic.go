@@ -1,0 +1,30 @@
+package account
+
+import (
+	"encoding/base64"
+	"net/http"
+	"strings"
+
+	"github.com/weir-go/weir/internal/keys"
+)
+
+var errBasic = keys.Refuse(http.StatusBadRequest, "The Basic credentials must be user:password in base64.")
+
+// FromBasic returns the user in "Authorization: Basic", or "" if there is none.
+func FromBasic(r Request) (string, error) {
+	const scheme = "Basic"
+	var s search
+	for line := range keys.Lines(r, "Authorization") {
+		// Echo takes any byte after the scheme for the space.
+		if len(line) <= len(scheme) || !strings.EqualFold(line[:len(scheme)], scheme) {
+			continue
+		}
+		credentials, err := base64.StdEncoding.DecodeString(strings.TrimSpace(line[len(scheme)+1:]))
+		user, _, found := strings.Cut(string(credentials), ":")
+		if err != nil || !found {
+			return "", errBasic
+		}
+		s.offer(user)
+	}
+	return s.name, s.err
+}

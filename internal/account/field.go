@@ -1,0 +1,47 @@
+package account
+
+import (
+	"slices"
+	"strings"
+)
+
+// Field is where a request holds its account.
+type Field struct {
+	path string // names joined by dots
+	leaf string // the last of them
+}
+
+// NewField reads "email", "user.email" or "user[email]". It is not ok if a name is empty.
+func NewField(text string) (f Field, ok bool) {
+	names := strings.Split(dotted(strings.TrimSpace(text)), ".")
+	return Field{strings.Join(names, "."), names[len(names)-1]}, !slices.Contains(names, "")
+}
+
+func (f Field) String() string { return f.path }
+
+var brackets = strings.NewReplacer("[]", "", "[", ".", "]", "")
+
+// dotted spells a form's name as fiber reads it: "user[email]" is "user.email",
+// and "us[]er" is "user".
+func dotted(name string) string { return brackets.Replace(name) }
+
+// isNamed reports whether some binder would fill the field from a form's name.
+// Gin and echo give a nested field the value of its bare leaf, and gin's maps
+// ignore what follows the first bracket pair.
+func (f Field) isNamed(name string) bool {
+	if strings.EqualFold(name, f.leaf) {
+		return true
+	}
+	mapped, _, _ := strings.Cut(name, "]")
+	return strings.EqualFold(dotted(name), f.path) || strings.EqualFold(dotted(mapped), f.path)
+}
+
+// below returns the rest of path, if name is its beginning.
+func below(path, name string) (rest string, ok bool) {
+	for i := range len(path) {
+		if path[i] == '.' && strings.EqualFold(path[:i], name) {
+			return path[i+1:], true
+		}
+	}
+	return "", false
+}

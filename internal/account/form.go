@@ -1,0 +1,78 @@
+package account
+
+import (
+	"bytes"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/weir-go/weir/internal/keys"
+)
+
+var (
+	errEscape    = keys.Refuse(http.StatusBadRequest, "The account has a bad percent escape or a bare semicolon. Percent-encode it.")
+	errBoundary  = keys.Refuse(http.StatusBadRequest, "The multipart Content-Type must have one boundary, and at most a charset beside it.")
+	errMultipart = keys.Refuse(http.StatusBadRequest, "The multipart body is malformed.")
+)
+
+// pair takes one field of a form. Gin decodes a nested struct from JSON in its value.
+func (s *search) pair(name, value string) {
+	if s.field.isNamed(name) {
+		s.offer(value)
+	} else if rest, ok := below(s.field.path, name); ok {
+		s.leadingJSON([]byte(value), rest)
+	}
+}
+
+func (s *search) wants(name string) bool {
+	_, holds := below(s.field.path, name)
+	return holds || s.field.isNamed(name)
+}
+
+// urlencoded minds a malformed pair only if it is the account's, which net/http
+// would drop and fiber would keep.
+func (s *search) urlencoded(form string) {
+	for pair := range strings.SplitSeq(form, "&") {
+		rawName, rawValue, _ := strings.Cut(pair, "=")
+		name, err := url.QueryUnescape(rawName)
+		if err != nil || rawValue == "" || !s.wants(name) {
+			continue
+		}
+		if value, err := url.QueryUnescape(rawValue); err != nil || strings.Contains(rawValue, ";") {
+			s.refuse(errEscape)
+		} else {
+			s.pair(name, value)
+		}
+	}
+}
+
+// plainMultipart is the headers in which net/http and fasthttp find the same boundary.
+var plainMultipart = regexp.MustCompile(`(?i)^[^;]+` + charset + `; *boundary=(?:"([^"\\;]+)"|([^"\\;\s]+))` + charset + `;?$`)
+
+const charset = `(?:; *charset="?[\w-]+"?)?`
+
+func (s *search) multipart(body []byte, contentType string) {
+	boundary := plainMultipart.FindStringSubmatch(contentType)
+	if boundary == nil {
+		s.refuse(errBoundary)
+		return
+	}
+	for parts := multipart.NewReader(bytes.NewReader(body), boundary[1]+boundary[2]); ; {
+		part, err := parts.NextPart()
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a body cut short
+			return
+		}
+		var value []byte
+		if err == nil && part.FileName() == "" && s.wants(part.FormName()) {
+			value, err = io.ReadAll(part)
+			s.pair(part.FormName(), string(value))
+		}
+		if err != nil {
+			s.refuse(errMultipart)
+			return
+		}
+	}
+}

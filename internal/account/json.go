@@ -1,0 +1,96 @@
+package account
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/weir-go/weir/internal/keys"
+)
+
+var (
+	errJSON    = keys.Refuse(http.StatusBadRequest, "The request body must be one valid JSON object.")
+	errNotText = keys.Refuse(http.StatusBadRequest, "The account must be a JSON string or a whole number.")
+)
+
+const space = " \t\r\n"
+
+// leadingJSON searches the object at the start of text, if there is one, and
+// reports whether it is the whole text.
+func (s *search) leadingJSON(text []byte, path string) (whole bool) {
+	text = bytes.TrimLeft(bytes.TrimPrefix(text, []byte("\uFEFF")), space)
+	if len(text) == 0 || text[0] != '{' {
+		return false
+	}
+	object, rest := cutValue(text)
+	if !json.Valid(object) {
+		s.refuse(errJSON) // a lenient decoder might still find an account in it
+		return false
+	}
+	s.object(object, path)
+	return len(rest) == 0
+}
+
+// object walks a valid object. Decoding it instead would hide duplicate keys,
+// and cost as much as the handler's own decoding.
+func (s *search) object(object []byte, path string) {
+	for rest := bytes.TrimLeft(object[1:], space); rest[0] != '}'; {
+		var key, value []byte
+		key, rest = cutValue(bytes.TrimLeft(rest, space+","))
+		value, rest = cutValue(bytes.TrimLeft(rest, space+":"))
+		name := string(unquote(key))
+		if strings.EqualFold(name, path) {
+			s.value(value)
+		} else if inner, ok := below(path, name); ok && value[0] == '{' {
+			s.object(value, inner)
+		}
+	}
+}
+
+// value refuses a fraction or an exponent, which would give one number many spellings.
+func (s *search) value(value []byte) {
+	switch {
+	case value[0] == '"':
+		s.offer(string(unquote(value)))
+	case len(bytes.TrimLeft(value, "-0123456789")) == 0:
+		s.offer(string(value))
+	case string(value) != "null":
+		s.refuse(errNotText)
+	}
+}
+
+// cutValue cuts after the first value, and drops the space that follows. It
+// goes by quotes and brackets alone, and checks nothing else.
+func cutValue(text []byte) (value, rest []byte) {
+	depth, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case quoted && c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '{' || c == '[':
+			depth++
+		case depth > 0 && (c == '}' || c == ']'):
+			depth--
+		case depth == 0:
+			i += bytes.IndexAny(text[i:], space+",}") - 1 // a number or a literal
+		}
+		if depth == 0 && !quoted {
+			return text[:i+1], bytes.TrimLeft(text[i+1:], space)
+		}
+	}
+	return text, nil
+}
+
+func unquote(quoted []byte) []byte {
+	if plain := quoted[1 : len(quoted)-1]; bytes.IndexByte(plain, '\\') < 0 && utf8.Valid(plain) {
+		return plain
+	}
+	var text string
+	_ = json.Unmarshal(quoted, &text) // it is valid
+	return []byte(text)
+}

@@ -1,0 +1,123 @@
+// Package fast is what the adapters for fiber v2 and v3 have in common: reading
+// a fasthttp request and writing its response. The v3 adapter is a module of its
+// own, so the names here are as frozen as public ones.
+package fast
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"unsafe"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/nethttp"
+)
+
+// Borrow shows a buffer as a string until the request ends, as fiber itself
+// does. Copying would add an allocation for each header that is read.
+func Borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// Peer returns the other end of the connection, or the zero Addr on a Unix socket.
+func Peer(ctx *fasthttp.RequestCtx) netip.Addr {
+	if tcp, ok := ctx.RemoteAddr().(*net.TCPAddr); ok {
+		return tcp.AddrPort().Addr()
+	}
+	return netip.Addr{}
+}
+
+// HeaderLine returns line i of a header, and how many lines it has. asSent says
+// that the server does not normalise the case of names.
+func HeaderLine(h *fasthttp.RequestHeader, name string, i int, asSent bool) (line string, lines int) {
+	note := func(key, value []byte) {
+		if strings.EqualFold(Borrow(key), name) {
+			if lines++; lines == i+1 {
+				line = string(bytes.TrimSpace(value))
+			}
+		}
+	}
+	if name == fasthttp.HeaderContentType {
+		// fasthttp keeps only the last of these, and the other frameworks see all.
+		for raw := range bytes.Lines(h.RawHeaders()) {
+			key, value, _ := bytes.Cut(raw, []byte(":"))
+			note(key, value)
+		}
+		if lines > 1 {
+			return line, lines
+		}
+		line, lines = "", 0
+	}
+	if asSent {
+		h.VisitAll(note)
+		return line, lines
+	}
+	values := h.PeekAll(name)
+	if i < len(values) {
+		line = Borrow(values[i])
+	}
+	return line, len(values)
+}
+
+// PeekBody is core.Source's.
+func PeekBody(ctx *fasthttp.RequestCtx, limit int) ([]byte, error) {
+	req := &ctx.Request
+	if req.IsBodyStream() {
+		return peekStream(ctx, limit)
+	}
+	if req.Header.ContentLength() <= limit {
+		if body := req.Body(); len(body) <= limit {
+			return body, nil
+		}
+	}
+	return nil, &http.MaxBytesError{Limit: int64(limit)}
+}
+
+func peekStream(ctx *fasthttp.RequestCtx, limit int) ([]byte, error) {
+	length := ctx.Request.Header.ContentLength()
+	body, err := nethttp.Source{Request: &http.Request{
+		Body: io.NopCloser(ctx.RequestBodyStream()), ContentLength: int64(length),
+	}}.PeekBody(limit)
+	if err != nil {
+		ctx.SetConnectionClose() // or fasthttp would read the rest of the body as a request
+		return nil, err
+	}
+	ctx.Request.SetBodyStream(bytes.NewReader(body), len(body))
+	return body, nil
+}
+
+// ParsedForm returns a multipart form's fields. fasthttp usually parses them
+// before any middleware, and Body then only writes them out again.
+func ParsedForm(ctx *fasthttp.RequestCtx) url.Values {
+	if unread, ok := ctx.RequestBodyStream().(*bytes.Reader); ok && unread.Len() > 0 {
+		return nil // parsing would consume the stream that peekStream left
+	}
+	form, err := ctx.MultipartForm()
+	if err != nil {
+		return nil
+	}
+	return form.Value
+}
+
+// Response shows a response's header as a [headers.Response].
+type Response struct{ Header *fasthttp.ResponseHeader }
+
+// Get returns the first value of a field.
+func (r Response) Get(name string) string { return Borrow(r.Header.Peek(name)) }
+
+// Set replaces fields, without normalising their names again.
+func (r Response) Set(fields []headers.Field) {
+	for _, f := range fields {
+		if f.Value == "" {
+			r.Header.Del(f.Name)
+		} else {
+			r.Header.SetCanonical(readOnly(f.Name), readOnly(f.Value))
+		}
+	}
+}
+
+func readOnly(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

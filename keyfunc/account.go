@@ -1,0 +1,114 @@
+package keyfunc
+
+import (
+	"fmt"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/account"
+	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/problems"
+)
+
+const defaultMaxBody = 64 << 10
+
+// Account is the account that a login names in field: in JSON (nested as
+// "user.email"), a urlencoded or multipart form, or the query. The handler can
+// still read every byte of the body. A blank account is no key.
+//
+// It never keys on one account while the handler checks another. If readers
+// could disagree, or the body is encoded, of another kind, or over 64 KiB, the
+// client gets a 400, 413 or 415 that names the cause, and is charged nothing.
+func Account(field string, opts ...AccountOption) core.Key {
+	var faults problems.List
+	path, ok := account.NewField(field)
+	if !ok {
+		faults.Addf(`%q is not a field, such as "email" or "user.email"`, field)
+	}
+	s := configureAccount(&faults, opts)
+	if s.maxBody == 0 {
+		s.maxBody = defaultMaxBody
+	}
+	faults.Check("keyfunc.Account")
+	return s.key(fmt.Sprintf("%d %s", s.maxBody, path), func(src core.Source) (string, error) {
+		return account.FromField(src, path, s.maxBody)
+	})
+}
+
+// BasicAccount is the account in "Authorization: Basic". It is normalised as an
+// [Account] is, and shares that account's allowance.
+func BasicAccount(opts ...AccountOption) core.Key {
+	var faults problems.List
+	s := configureAccount(&faults, opts)
+	if s.maxBody != 0 {
+		faults.Addf("MaxBody does not apply here")
+	}
+	faults.Check("keyfunc.BasicAccount")
+	return s.key("basic", func(src core.Source) (string, error) { return account.FromBasic(src) })
+}
+
+// IPAndAccount gives each address an allowance for each account. It is for
+// rules of your own; [core.NewLoginGuard] makes this pair itself.
+func IPAndAccount(ip, account core.Key) core.Key {
+	return wrap(keys.Join(members("keyfunc.IPAndAccount", ip, account)...))
+}
+
+// AccountOption configures [Account] or [BasicAccount].
+type AccountOption struct {
+	apply func(*accountSettings, *problems.List)
+}
+
+// MaxBody is the longest body that [Account] reads, in bytes. It holds the body
+// in memory until the handler has read it.
+func MaxBody(bytes int) AccountOption {
+	return AccountOption{func(s *accountSettings, faults *problems.List) {
+		if bytes < 1 || bytes > 1<<30 {
+			faults.Addf("MaxBody must be from 1 byte to 1 GiB, not %d", bytes)
+		}
+		s.maxBody = bytes
+	}}
+}
+
+// Normalize replaces the default normaliser, which trims, applies NFKC and folds
+// case. It should merge exactly the spellings that the application takes for one account.
+func Normalize(normalize func(string) string) AccountOption {
+	return AccountOption{func(s *accountSettings, faults *problems.List) {
+		if normalize == nil {
+			faults.Addf("Normalize was given nil")
+		}
+		s.normalize = normalize
+	}}
+}
+
+type accountSettings struct {
+	maxBody   int
+	normalize func(string) string
+}
+
+func configureAccount(faults *problems.List, opts []AccountOption) accountSettings {
+	s := accountSettings{normalize: account.Normalize}
+	for i, opt := range opts {
+		if opt.apply == nil {
+			faults.Addf("option %d is the zero AccountOption", i+1)
+			continue
+		}
+		opt.apply(&s, faults)
+	}
+	return s
+}
+
+// key calls read once for each request, however many keys have the same source.
+func (s accountSettings) key(source string, read func(core.Source) (string, error)) core.Key {
+	return wrap(&def{Name: "account", Crowd: keys.SomeClients, Read: func(src core.Source, b *keys.Buffer) error {
+		name, err := b.Once(source, func() (string, error) { return read(src) })
+		if err != nil || name == "" {
+			return err
+		}
+		if !b.AsSpelt {
+			name = s.normalize(name)
+		}
+		if name != "" {
+			b.Bytes = keys.AppendPart(b.Bytes, keys.Account, "", name)
+		}
+		return nil
+	}})
+}

@@ -1,0 +1,49 @@
+package nethttp
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/url"
+)
+
+// PeekBody returns the body, and puts back a Body that yields all of it again.
+func (s Source) PeekBody(limit int) ([]byte, error) {
+	r := s.Request
+	if r.ContentLength > int64(limit) {
+		return nil, &http.MaxBytesError{Limit: int64(limit)}
+	}
+	if r.Body == nil || r.Body == http.NoBody && r.ContentLength == 0 {
+		return nil, nil
+	}
+	peeked := &peekedBody{rest: io.LimitedReader{R: r.Body, N: int64(limit) + 1}, Closer: r.Body}
+	body, err := io.ReadAll(&peeked.rest)
+	peeked.start.Reset(body)
+	r.Body = peeked
+	switch length := int64(len(body)); {
+	case err != nil:
+		return nil, err
+	case len(body) > limit:
+		return nil, &http.MaxBytesError{Limit: int64(limit)}
+	case length < r.ContentLength, length == 0 && r.ContentLength < 0: // an empty chunked body looks the same
+		return nil, http.ErrBodyReadAfterClose
+	default:
+		return body, nil
+	}
+}
+
+// ParsedForm returns the request's PostForm.
+func (s Source) ParsedForm() url.Values { return s.Request.PostForm }
+
+type peekedBody struct {
+	start bytes.Reader
+	rest  io.LimitedReader
+	io.Closer
+}
+
+func (b *peekedBody) Read(p []byte) (int, error) {
+	if b.start.Len() > 0 {
+		return b.start.Read(p)
+	}
+	return b.rest.R.Read(p)
+}
