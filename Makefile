@@ -14,8 +14,9 @@ each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 # The second run is for the tests of floods and allocations, which the race detector distorts.
 test:
 	@$(if $(RACE),,echo "SKIPPED: the race detector, because cgo is off or there is no C compiler")
-	$(call each,go test $(RACE) ./...)
-	go test -run 'Flood|Allocates' ./core ./nethttp
+	@export WEIR_SKIPPED=$$(mktemp); trap 'sort -u $$WEIR_SKIPPED; rm $$WEIR_SKIPPED' EXIT; \
+		$(call each,go test $(RACE) ./...); \
+		go test -run 'Flood|Allocates' ./core ./nethttp
 
 vet:
 	$(call each,go build ./... && go vet ./... && go mod tidy -diff)

@@ -62,12 +62,11 @@ func (v *visit) deny() Answer {
 			}
 		}
 	}
-	wait := v.claims[longest].Verdict.Wait
+	format, quota := v.describe(longest, v.claims[longest].Verdict.Wait)
 	mediaType, body := headers.ProblemJSON, v.rules[longest].denial
 	if denials > 1 || v.guard.denialBody != nil {
-		mediaType, body = v.guard.render(v.violated(), time.Duration(wait))
+		mediaType, body = v.guard.render(v.violated(), headers.Wait(v.response, quota))
 	}
-	format, quota := v.describe(longest, wait)
 	format.Deny(v.response, quota, mediaType, v.fields[:])
 	return Answer{Status: http.StatusTooManyRequests, Body: body}
 }

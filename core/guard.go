@@ -123,7 +123,10 @@ func (g *Guard) Check(req Request, response headers.Response) Answer {
 	if g.skip != nil && g.skip(req) {
 		return Answer{}
 	}
-	v, _ := g.visits.Get().(*visit)
+	v, ok := g.visits.Get().(*visit)
+	if !ok {
+		panic("weir: a Guard must come from NewGuard or NewLoginGuard")
+	}
 	v.req, v.response = req, response
 	answer := v.check()
 	v.clear()

@@ -52,6 +52,7 @@ func TestParseLimitNamesTheCause(t *testing.T) {
 		"100/fortnight":              `"fortnight"`,
 		"100/month":                  "30d",
 		"0/min":                      "n must be from 1",
+		"5/100d":                     "not 100 days",
 		"-5/min":                     "n must be from 1",
 		"1.5/s":                      "whole number",
 		"99999999999999999999/s":     "from 1 to 1000000000",

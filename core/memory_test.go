@@ -65,6 +65,21 @@ func TestCapDropsExpiredKeysWithoutComplaint(t *testing.T) {
 	testkit.Equal(t, "the log", log.String(), "")
 }
 
+func TestKeysThatAskForTooMuchDoNotOutrankAnExhaustedOne(t *testing.T) {
+	l := core.NewLimiter(core.FixedWindow(10, day), core.WithMaxKeys(10), frozen(), core.WithLogger(new(testkit.Log).Logger()))
+	take := func(key string, cost int) bool {
+		d, err := l.AllowN(t.Context(), key, cost)
+		testkit.NoError(t, err)
+		return d.Allowed
+	}
+	take("exhausted", 10)
+	for i := range 100 {
+		take(strconv.Itoa(i), 1)
+		take(strconv.Itoa(i), 10)
+	}
+	testkit.Equal(t, "admitted", take("exhausted", 1), false)
+}
+
 func TestNewKeysAreLimitedWhenEveryKeyIsBlocked(t *testing.T) {
 	l := core.NewLimiter(core.FixedWindow(1, day), core.WithMaxKeys(10), core.WithClock(new(testkit.Clock).Now), core.WithLogger(new(testkit.Log).Logger()))
 	for i := range 100 {

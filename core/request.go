@@ -64,10 +64,10 @@ func (r Request) Context() context.Context { return r.src.Context() }
 // Method returns the HTTP method.
 func (r Request) Method() string { return r.own(r.src.Method()) }
 
-// Host returns the host that the client asked for.
-func (r Request) Host() string { return r.own(r.src.Host()) }
+// Host returns the host that the client asked for, in lower case.
+func (r Request) Host() string { return r.own(strings.ToLower(r.src.Host())) }
 
-// Path returns the URL's path. Routers accept several spellings of one path, so
+// Path returns the URL's decoded path. Routers accept several spellings of one path, so
 // attach a limit to a route in preference to comparing paths.
 func (r Request) Path() string { return r.own(r.src.Path()) }
 
@@ -80,14 +80,25 @@ func (r Request) Peer() netip.Addr { return keys.Plain(r.src.Peer()) }
 
 // Header returns the first line of a header, or "".
 func (r Request) Header(name string) string {
-	line, _ := r.src.HeaderLine(textproto.CanonicalMIMEHeaderKey(name), 0)
+	if name = textproto.CanonicalMIMEHeaderKey(name); name == "Host" {
+		return r.Host() // net/http keeps it apart
+	}
+	line, _ := r.src.HeaderLine(name, 0)
 	return r.own(line)
 }
 
 // Query returns the first value of a query parameter, or "".
 func (r Request) Query(name string) string {
-	values, _ := url.ParseQuery(r.src.RawQuery()) // as URL.Query does, keep the pairs that parse
-	return r.own(values.Get(name))
+	for pair := range strings.SplitSeq(r.src.RawQuery(), "&") {
+		rawName, rawValue, _ := strings.Cut(pair, "=")
+		if key, err := url.QueryUnescape(rawName); err != nil || key != name || strings.Contains(pair, ";") {
+			continue
+		}
+		if value, err := url.QueryUnescape(rawValue); err == nil { // as URL.Query does, skip what does not parse
+			return r.own(value)
+		}
+	}
+	return ""
 }
 
 // Value returns what earlier middleware stored under key: with gin's or echo's

@@ -17,7 +17,7 @@ func (s source) Borrowed() bool                     { return true }
 func (s source) Context() context.Context           { return s.c.UserContext() }
 func (s source) Method() string                     { return s.c.Method() }
 func (s source) Host() string                       { return fast.Borrow(s.c.Request().Host()) }
-func (s source) Path() string                       { return s.c.Path() }
+func (s source) Path() string                       { return fast.Path(s.c.Context()) }
 func (s source) RawQuery() string                   { return fast.Borrow(s.c.Request().URI().QueryString()) }
 func (s source) Route() string                      { return s.c.Route().Path }
 func (s source) Peer() netip.Addr                   { return fast.Peer(s.c.Context()) }

@@ -52,19 +52,36 @@ func NewFormat(forms []Form, policies []Policy) (*Format, error) {
 // Allow describes q on an allowed response, unless the response already
 // describes a tighter quota. It builds the fields in scratch, which may be nil.
 func (f *Format) Allow(r Response, q Quota, scratch []Field) {
-	if f.forms == 0 || f.saysTighter(r, q) {
+	if f.forms == 0 {
 		return
 	}
-	fields, _ := f.appendQuota(scratch[:0], q)
-	r.Set(fields)
+	if o := readOuter(r, q.UnixNano); !o.tighterThan(q) {
+		fields, _ := f.appendQuota(appendErasures(scratch[:0], o.present), q)
+		r.Set(fields)
+	}
 }
 
-// Deny describes q on a 429, with Retry-After set to q.Reset, and removes what
-// the response says of other quotas. mediaType is that of the body.
+// Deny describes q on a 429 whose body is of mediaType, with Retry-After set to
+// [Wait]. It replaces what the response says of other quotas, unless one of
+// them is what the client must wait for.
 func (f *Format) Deny(r Response, q Quota, mediaType string, scratch []Field) {
 	q.Reset = max(q.Reset, 1)
-	fields, reset := f.appendQuota(appendErasures(scratch[:0], r), q)
+	o := readOuter(r, q.UnixNano)
+	if o.outlasts(q) {
+		r.Set(appendRefusal(scratch[:0], strconv.FormatInt(o.reset, 10), mediaType))
+		return
+	}
+	fields, reset := f.appendQuota(appendErasures(scratch[:0], o.present), q)
 	r.Set(appendRefusal(fields, reset, mediaType))
+}
+
+// Wait is how long a client that q denies must wait: q.Reset, or longer if the
+// response says that an outer guard's quota is used up for longer.
+func Wait(r Response, q Quota) time.Duration {
+	if o := readOuter(r, q.UnixNano); o.outlasts(q) {
+		return time.Duration(o.reset) * time.Second
+	}
+	return q.Reset
 }
 
 // Refuse writes the fields of a refusal that describes no quota. A wait of zero
@@ -74,7 +91,7 @@ func Refuse(r Response, wait time.Duration, mediaType string, scratch []Field) {
 	if wait > 0 {
 		retry = strconv.FormatInt(seconds(wait), 10)
 	}
-	r.Set(appendRefusal(appendErasures(scratch[:0], r), retry, mediaType))
+	r.Set(appendRefusal(appendErasures(scratch[:0], describesQuota(r)), retry, mediaType))
 }
 
 func appendRefusal(dst []Field, retry, mediaType string) []Field {

@@ -86,6 +86,32 @@ func TestDenialReplacesAnOuterQuota(t *testing.T) {
 	}
 }
 
+func TestDenialWaitsForAnOuterQuotaThatIsUsedUp(t *testing.T) {
+	usedUp := quota
+	usedUp.Remaining = 0
+	for _, form := range []headers.Form{headers.Draft11, headers.Draft12, headers.Draft7, headers.Draft6, headers.GitHub, headers.XRateLimit} {
+		got, inner := fields{}, headers.Quota{Reset: time.Second, UnixNano: quota.UnixNano}
+		format(t, policies, form).Allow(got, usedUp, nil)
+		want := maps.Clone(got)
+		maps.Copy(want, fields{"Retry-After": "12", "Cache-Control": "no-store", "Content-Type": headers.ProblemJSON})
+		testkit.Equal(t, "Wait", headers.Wait(got, inner), 12*time.Second)
+		if format(t, policies, headers.Draft11).Deny(got, inner, headers.ProblemJSON, nil); !maps.Equal(got, want) {
+			t.Errorf("%v: got %q, want %q", form, got, want)
+		}
+	}
+}
+
+func TestTighterQuotaReplacesOneInAnotherForm(t *testing.T) {
+	got, looser := fields{}, quota
+	looser.Remaining++
+	format(t, policies, headers.Draft11).Allow(got, looser, nil)
+	format(t, policies, headers.XRateLimit).Allow(got, quota, nil)
+	format(t, policies, headers.Draft6).Allow(got, looser, nil)
+	if want := (fields{"X-Ratelimit-Limit": "5", "X-Ratelimit-Remaining": "2", "X-Ratelimit-Reset": "12"}); !maps.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestNewFormatNamesEveryProblem(t *testing.T) {
 	_, err := headers.NewFormat([]headers.Form{headers.Draft7, headers.Draft12, headers.GitHub, headers.XRateLimit, 99}, []headers.Policy{{Name: "\n"}})
 	if err == nil {

@@ -1,6 +1,7 @@
 package headers
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -9,35 +10,43 @@ import (
 // When guards are nested, the outer one has already written its fields. They
 // are read back from the response, so that no request has to carry state.
 
-// saysTighter reports whether r already describes a quota with less left than
-// q, or as little for longer, in fields that f would overwrite.
-func (f *Format) saysTighter(r Response, q Quota) bool {
-	var left, reset string
-	if f.forms.named() || f.forms.has(Draft7) {
-		left, reset = readRateLimit(r.Get(rateLimit))
+// outer is the quota that a response describes already, if present is set.
+type outer struct {
+	present          bool
+	remaining, reset int64 // the second in seconds from now
+}
+
+func readOuter(r Response, unixNano int64) outer {
+	if !describesQuota(r) {
+		return outer{}
 	}
-	if left == "" && f.forms.has(Draft6) {
-		left, reset = r.Get(draftLeft), r.Get(draftReset)
-	}
-	ours := seconds(q.Reset)
-	if left == "" && f.forms.prefixed() {
-		left, reset = r.Get(xLeft), r.Get(xReset)
-		if f.forms.has(GitHub) {
-			ours += q.UnixNano / int64(time.Second)
+	left, reset := readRateLimit(r.Get(rateLimit))
+	left, reset = cmp.Or(left, r.Get(draftLeft), r.Get(xLeft)), cmp.Or(reset, r.Get(draftReset))
+	var since int64
+	if reset == "" {
+		if reset = r.Get(xReset); r.Get(xUsed) != "" {
+			since = unixNano / int64(time.Second)
 		}
 	}
-	if left == "" {
-		return false
-	}
-	remaining, err := strconv.Atoi(left)
-	theirs, _ := strconv.ParseInt(reset, 10, 64)
-	return err == nil && (remaining < q.Remaining || remaining == q.Remaining && theirs > ours)
+	remaining, err := strconv.ParseInt(left, 10, 64)
+	until, _ := strconv.ParseInt(reset, 10, 64)
+	return outer{err == nil, remaining, until - since}
+}
+
+func describesQuota(r Response) bool { return r.Get(policyField) != "" || r.Get(xLeft) != "" }
+
+// tighterThan reports whether o has less left than q, or as little for longer.
+func (o outer) tighterThan(q Quota) bool {
+	left := int64(q.Remaining)
+	return o.present && (o.remaining < left || o.remaining == left && o.reset > seconds(q.Reset))
+}
+
+// outlasts reports whether o is used up for longer than a denial's wait.
+func (o outer) outlasts(q Quota) bool {
+	return o.present && o.remaining == 0 && o.reset > seconds(q.Reset)
 }
 
 func readRateLimit(value string) (left, reset string) {
-	if value == "" {
-		return "", ""
-	}
 	params := value[strings.LastIndexByte(value, '"')+1:]
 	for param := range strings.FieldsFuncSeq(params, func(r rune) bool { return r == ';' || r == ',' || r == ' ' }) {
 		switch name, number, _ := strings.Cut(param, "="); name {
@@ -50,13 +59,13 @@ func readRateLimit(value string) (left, reset string) {
 	return left, reset
 }
 
-// appendErasures removes an outer guard's quota, which a refusal would contradict.
-func appendErasures(dst []Field, r Response) []Field {
-	if r.Get(policyField) == "" && r.Get(xLeft) == "" {
-		return dst
-	}
-	for _, name := range quotaFields {
-		dst = append(dst, Field{Name: name})
+// appendErasures removes an outer guard's fields, if it is present, since the
+// inner one's may be in another form.
+func appendErasures(dst []Field, present bool) []Field {
+	if present {
+		for _, name := range quotaFields {
+			dst = append(dst, Field{Name: name})
+		}
 	}
 	return dst
 }

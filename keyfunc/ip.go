@@ -1,11 +1,9 @@
 package keyfunc
 
 import (
+	"cmp"
 	"net/netip"
-	"sync/atomic"
-	"time"
-
-	"golang.org/x/time/rate"
+	"slices"
 
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/internal/keys"
@@ -20,7 +18,7 @@ import (
 // a warning when that seems to be happening.
 func IP(opts ...IPOption) core.Key {
 	var faults problems.List
-	r := &resolver{ipv6Bits: keys.DefaultIPv6Bits, warning: rate.Sometimes{Interval: warningInterval}}
+	r := &resolver{ipv6Bits: keys.DefaultIPv6Bits, watch: keys.NewProxyWatch()}
 	for i, opt := range opts {
 		if opt.apply == nil {
 			faults.Addf("option %d is the zero IPOption", i+1)
@@ -28,12 +26,17 @@ func IP(opts ...IPOption) core.Key {
 		}
 		opt.apply(r, &faults)
 	}
-	if r.header == "" {
-		r.header = forwardedFor
-	} else if len(r.proxies) == 0 && r.hops == 0 && !r.unixSocket && len(faults) == 0 {
+	if r.header != "" && len(r.proxies) == 0 && r.hops == 0 && !r.unixSocket && len(faults) == 0 {
 		faults.Addf("FromHeader needs TrustProxies, TrustHops or TrustUnixSocket, or any client could choose its address")
 	}
+	if r.header = cmp.Or(r.header, forwardedFor); r.header != forwardedFor && r.header != forwarded {
+		r.single = r.header
+	}
+	if r.single != "" && r.hops > 1 {
+		faults.Addf("TrustHops(%d) needs a list of hops, but %s holds one address", r.hops, r.header)
+	}
 	faults.Check("keyfunc.IP")
+	r.gullible = r.hops == 0 && r.single == "" && slices.ContainsFunc(r.proxies, func(p netip.Prefix) bool { return p.Bits() == 0 })
 
 	d := &def{Name: "ip", Read: r.read, Address: r.address}
 	d.IP = d
@@ -93,97 +96,4 @@ func IPv6Prefix(bits int) IPOption {
 		}
 		r.ipv6Bits = bits
 	}}
-}
-
-const (
-	// One stray request is not yet a misconfigured proxy.
-	warningThreshold = 10
-	warningInterval  = 10 * time.Minute
-)
-
-// resolver finds the client's address.
-type resolver struct {
-	proxies    ranges
-	hops       int
-	unixSocket bool
-	header     string
-	ipv6Bits   int
-
-	sightings atomic.Uint64
-	warning   rate.Sometimes
-}
-
-func (r *resolver) read(src core.Source, b *keys.Buffer) error {
-	addr := keys.Plain(src.Peer())
-	if r.trusts(addr) {
-		addr, _ = r.walk(src, addr)
-	} else if isInternal(addr) {
-		r.noticeProxy(src, addr, b)
-	}
-	b.Bytes = keys.AppendAddress(b.Bytes, addr, r.ipv6Bits)
-	return nil
-}
-
-// address is the client's whole address, or the zero Addr if a trusted proxy
-// did not say: the proxy's own must not earn a stranger an exemption.
-func (r *resolver) address(src core.Source) netip.Addr {
-	peer := keys.Plain(src.Peer())
-	if !r.trusts(peer) {
-		return peer
-	}
-	addr, complete := r.walk(src, peer)
-	if !complete {
-		return netip.Addr{}
-	}
-	return addr
-}
-
-func (r *resolver) trusts(peer netip.Addr) bool {
-	switch {
-	case r.hops > 0 && len(r.proxies) == 0 && !r.unixSocket:
-		return true
-	case !peer.IsValid():
-		return r.unixSocket
-	default:
-		return r.proxies.contain(peer)
-	}
-}
-
-// walk goes from the nearest hop to the first that is not trusted. It stops
-// short at one that is not an address, and returns the last trusted hop.
-func (r *resolver) walk(src core.Source, peer netip.Addr) (addr netip.Addr, complete bool) {
-	addr = peer
-	list := newHopList(src, r.header)
-	for walked := 1; list.more(); walked++ {
-		hop := list.pop()
-		if !hop.IsValid() {
-			return addr, false
-		}
-		addr = hop
-		if walked == r.hops || r.hops == 0 && !r.proxies.contain(hop) {
-			break
-		}
-	}
-	return addr, true
-}
-
-var sharedSpace = netip.MustParsePrefix("100.64.0.0/10")
-
-func isInternal(addr netip.Addr) bool {
-	return !addr.IsValid() || addr.IsPrivate() || addr.IsLoopback() || addr.IsLinkLocalUnicast() || sharedSpace.Contains(addr)
-}
-
-// noticeProxy warns when an untrusted peer keeps acting like a proxy.
-func (r *resolver) noticeProxy(src core.Source, peer netip.Addr, b *keys.Buffer) {
-	has := func(header string) bool {
-		_, lines := src.HeaderLine(header, 0)
-		return lines > 0
-	}
-	forwarding := has(forwardedFor) || has(forwarded) || has("X-Real-Ip") || r.header != forwardedFor && has(r.header)
-	if forwarding && r.sightings.Add(1)%warningThreshold == 0 {
-		r.warning.Do(func() {
-			b.Warn("forwarding headers keep arriving from a private peer that is not trusted, "+
-				"so every client behind it shares one allowance; see keyfunc.TrustProxies", peer)
-		})
-	}
 }

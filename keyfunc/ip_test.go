@@ -78,6 +78,8 @@ func TestUntrustedProxyIsReportedOnce(t *testing.T) {
 		warnings int
 	}{
 		{keyfunc.IP(), testkit.Get("10.0.0.1", xff+ann), 1},
+		{keyfunc.APIKey("Key"), testkit.Get("10.0.0.1", xff+ann), 1},
+		{keyfunc.IP(keyfunc.TrustProxies("0.0.0.0/0")), testkit.Get(bob), 1},
 		{keyfunc.IP(), testkit.Get("10.0.0.1"), 0},
 		{keyfunc.IP(), testkit.Get(bob, xff+ann), 0},
 		{keyfunc.IP(keyfunc.TrustProxies("10.0.0.0/8")), testkit.Get("10.0.0.1", xff+ann), 0},
@@ -97,10 +99,11 @@ func TestLongHeaderAllocatesNoMore(t *testing.T) {
 }
 
 func TestSkipRanges(t *testing.T) {
-	skip := keyfunc.SkipRanges(keyfunc.IP(trusted), ann, "192.0.2.0/24", "2001:db8::1")
+	skip := keyfunc.SkipRanges(keyfunc.IP(trusted), ann, "192.0.2.0/24", "2001:db8::1", "10.0.0.0/8")
 	for r, want := range map[*http.Request]bool{
 		testkit.Get(ann): true, testkit.Get(proxy, xff+ann): true, testkit.Get("2001:db8::1"): true,
 		testkit.Get(bob, xff+ann): false, testkit.Get(proxy, xff+"junk"): false, testkit.Get("2001:db8::2"): false,
+		testkit.Get(proxy): false, testkit.Get("10.0.0.1"): true, testkit.Get("10.0.0.1", xff+bob): false,
 	} {
 		testkit.Equal(t, r.RemoteAddr+" "+r.Header.Get("X-Forwarded-For"), skip(testkit.AsRequest(r)), want)
 	}

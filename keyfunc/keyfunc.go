@@ -77,11 +77,13 @@ func credentials(line, scheme string) string {
 // with gin's or echo's Set, or in fiber's Locals. The value is a string, an
 // integer or a fmt.Stringer. Any other type is a logged 500; read it with [Func].
 func User[K comparable](key K) core.Key {
-	source := fmt.Sprintf("%T", key)
-	if label, ok := scalar(reflect.ValueOf(key)); ok {
-		source += " " + label
-	}
+	var faults problems.List
 	boxed := any(key)
+	if boxed == nil {
+		faults.Addf("the key is nil")
+	}
+	faults.Check("keyfunc.User")
+	source := fmt.Sprintf("%T%s", key, label(reflect.Indirect(reflect.ValueOf(key))))
 	t := text{kind: keys.User, source: source[:min(len(source), keys.MaxName)], name: "user"}
 	return t.key(func(src core.Source) (string, error) {
 		stored := src.Value(boxed)
@@ -97,6 +99,19 @@ func User[K comparable](key K) core.Key {
 		}
 		return "", fmt.Errorf("keyfunc.User: the value under %s is a %T, not a string, integer or fmt.Stringer", source, stored)
 	})
+}
+
+// label tells context keys of one type apart by their contents. It leaves out
+// addresses, which would differ across a fleet.
+func label(v reflect.Value) (text string) {
+	if v.Kind() == reflect.Struct {
+		for _, field := range v.Fields() {
+			text += label(field)
+		}
+	} else if value, ok := scalar(v); ok {
+		text = " " + value
+	}
+	return text
 }
 
 func scalar(v reflect.Value) (string, bool) {

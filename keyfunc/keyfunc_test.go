@@ -52,6 +52,16 @@ func TestWhichRequestsShareAKey(t *testing.T) {
 	}
 }
 
+func TestContextKeysOfOneTypeAreToldApart(t *testing.T) {
+	type contextKey struct{ name string }
+	staff, customer := &contextKey{"staff"}, &contextKey{"customer"}
+	with := func(key *contextKey) *http.Request {
+		return testkit.Get(ann).WithContext(context.WithValue(t.Context(), key, 7))
+	}
+	key := keyfunc.FirstOf(keyfunc.User(staff), keyfunc.User(customer))
+	testkit.Equal(t, "one key for staff 7 and customer 7", sameKey(t, key, with(staff), with(customer)), false)
+}
+
 func TestUserOfAnUnknownTypeIsAnError(t *testing.T) {
 	log := new(testkit.Log)
 	w := testkit.Send(once(keyfunc.User(userKey{}), core.WithLogger(log.Logger())), as(ann, struct{ ID int }{1}))
@@ -62,6 +72,8 @@ func TestUserOfAnUnknownTypeIsAnError(t *testing.T) {
 func TestWrongKeysPanic(t *testing.T) {
 	testkit.Panics(t, func() { keyfunc.APIKey("X-API-Key:") }, "not a header name")
 	testkit.Panics(t, func() { keyfunc.Func("", nil) }, "name", "nil")
+	testkit.Panics(t, func() { keyfunc.User[any](nil) }, "nil")
+	testkit.Panics(t, func() { keyfunc.IP(keyfunc.TrustHops(2), keyfunc.FromHeader("X-Real-IP")) }, "holds one address")
 	testkit.Panics(t, func() { keyfunc.Join() }, "no keys")
 	testkit.Panics(t, func() { keyfunc.FirstOf(keyfunc.IP(), core.Key{}) }, "key 2")
 }

@@ -8,7 +8,8 @@ import (
 )
 
 // SkipRanges is a Skip function that picks clients in any of ranges, which are
-// written as for [TrustProxies]. The [IP] key ip finds the client's address.
+// written as for [TrustProxies]. The [IP] key ip finds the client's address;
+// a request that shows only a proxy's is never picked.
 func SkipRanges(ip core.Key, ranges ...string) func(core.Request) bool {
 	var faults problems.List
 	d := unwrap(ip)

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"strings"
 	"unsafe"
 
 	"github.com/valyala/fasthttp"
@@ -31,36 +30,13 @@ func Peer(ctx *fasthttp.RequestCtx) netip.Addr {
 	return netip.Addr{}
 }
 
-// HeaderLine returns line i of a header, and how many lines it has. asSent says
-// that the server does not normalise the case of names.
-func HeaderLine(h *fasthttp.RequestHeader, name string, i int, asSent bool) (line string, lines int) {
-	note := func(key, value []byte) {
-		if strings.EqualFold(Borrow(key), name) {
-			if lines++; lines == i+1 {
-				line = string(bytes.TrimSpace(value))
-			}
-		}
+// Path returns the URL's path, decoded as net/http decodes it.
+func Path(ctx *fasthttp.RequestCtx) string {
+	raw := Borrow(ctx.URI().PathOriginal())
+	if path, err := url.PathUnescape(raw); err == nil {
+		return path
 	}
-	if name == fasthttp.HeaderContentType {
-		// fasthttp keeps only the last of these, and the other frameworks see all.
-		for raw := range bytes.Lines(h.RawHeaders()) {
-			key, value, _ := bytes.Cut(raw, []byte(":"))
-			note(key, value)
-		}
-		if lines > 1 {
-			return line, lines
-		}
-		line, lines = "", 0
-	}
-	if asSent {
-		h.VisitAll(note)
-		return line, lines
-	}
-	values := h.PeekAll(name)
-	if i < len(values) {
-		line = Borrow(values[i])
-	}
-	return line, len(values)
+	return raw
 }
 
 // PeekBody is core.Source's.

@@ -71,11 +71,3 @@ func (b *Buffer) Clear() {
 		b.readings = slices.Delete(b.readings, 0, len(b.readings))
 	}
 }
-
-// Peer defines the key of the connection's other end, whatever any header says.
-func Peer[S any](peer func(S) netip.Addr) *Def[S] {
-	return &Def[S]{Name: "ip", Read: func(src S, b *Buffer) error {
-		b.Bytes = AppendAddress(b.Bytes, Plain(peer(src)), DefaultIPv6Bits)
-		return nil
-	}}
-}

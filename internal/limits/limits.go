@@ -40,7 +40,9 @@ func checkCount(faults *problems.List, name string, n int) {
 
 // CheckSpan notes a span that is out of range.
 func CheckSpan(faults *problems.List, name string, span time.Duration) {
-	if span < minSpan || span > maxSpan {
+	if span > maxSpan && span%day == 0 {
+		faults.Addf("%s must be from 1ms to 92 days, not %d days", name, span/day)
+	} else if span < minSpan || span > maxSpan {
 		faults.Addf("%s must be from 1ms to 92 days, not %v", name, span)
 	}
 }

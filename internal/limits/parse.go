@@ -165,7 +165,7 @@ func (p *parser) algorithm(n int) (kind algo.Kind, size int, err error) {
 	}
 	switch {
 	case sizeName == "" && kind.IsBucket():
-		size = n
+		size = min(max(n, 1), maxCount) // a wrong count is one fault, not two
 	case sizeName != sizeNames[kind]:
 		return 0, 0, fmt.Errorf("%s belongs to %v, not to %v", sizeName, bucketWith(sizeName), kind)
 	}

@@ -5,16 +5,17 @@ import "github.com/weir-go/weir/internal/algo"
 // counter applies an algorithm to the states in a table.
 type counter[S any] struct {
 	*table[S]
-	limit algo.Algorithm[S]
+	limit    algo.Algorithm[S]
+	capacity int64
 }
 
-func newCounter[S any](m *Memory, limit algo.Algorithm[S], span int64, sibling Counter, size func(S) int) Counter {
+func newCounter[S any](m *Memory, limit algo.Algorithm[S], spec algo.Spec, sibling Counter, size func(S) int) Counter {
 	if shared, ok := sibling.(*counter[S]); ok {
-		return &counter[S]{shared.table, limit}
+		return &counter[S]{shared.table, limit, spec.Capacity()}
 	}
 	t := newTable(m, limit, size)
-	m.register(t, span)
-	return &counter[S]{t, limit}
+	m.register(t, spec.Per)
+	return &counter[S]{t, limit, spec.Capacity()}
 }
 
 // Take reads the clock under the lock. Read before it, the time could reach a
@@ -42,7 +43,7 @@ func (c *counter[S]) Decide(hash uint64, now int64, ask algo.Ask) algo.Verdict {
 	}
 	after, v := c.limit.Decide(before, now, ask)
 	switch {
-	case !v.Allowed && at != nil:
+	case !v.Allowed && at != nil && 2*v.Remaining < c.capacity: // asking for too much is not being blocked
 		at.tag |= deniedBit
 	case v.Allowed && ask.Charge && ask.Cost > 0:
 		if at == nil {

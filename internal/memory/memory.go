@@ -119,17 +119,17 @@ type Counter interface {
 func (m *Memory) NewCounter(spec algo.Spec, sibling Counter) Counter {
 	switch spec.Kind {
 	case algo.FixedWindow:
-		return newCounter(m, algo.NewFixed(spec), spec.Per, sibling, nil)
+		return newCounter(m, algo.NewFixed(spec), spec, sibling, nil)
 	case algo.SlidingCounter:
-		return newCounter(m, algo.NewCounter(spec), spec.Per, sibling, nil)
+		return newCounter(m, algo.NewCounter(spec), spec, sibling, nil)
 	case algo.SlidingLog, algo.StrictWindow:
-		return newCounter(m, algo.NewLog(spec), spec.Per, sibling, algo.LogState.Size)
+		return newCounter(m, algo.NewLog(spec), spec, sibling, algo.LogState.Size)
 	default:
-		return newCounter(m, algo.NewBucket(spec), spec.Per, sibling, nil)
+		return newCounter(m, algo.NewBucket(spec), spec, sibling, nil)
 	}
 }
 
 // NewPenalties returns a counter of strikes.
 func (m *Memory) NewPenalties(p algo.Penalty) Counter {
-	return newCounter(m, &p, p.Forgive, nil, nil)
+	return newCounter(m, &p, algo.Spec{N: 1, Per: p.Forgive}, nil, nil)
 }

@@ -20,6 +20,27 @@ var requests = []test{
 		s.serveRoutes(get("/", hello, s.guard(behindProxy, perMinute(1))))
 		s.statuses("200 429 200", s.get("/", ann), s.get("/", bob, ann+":5001"), s.get("/", ann, bob))
 	}},
+	{"a trailer is not a header", func(s *site) {
+		s.serveRoutes(Route{http.MethodPost, "/", []*core.Guard{s.guard(behindProxy, perMinute(1))}, hello})
+		post := func(body, trailer string) reply {
+			return s.raw("POST / HTTP/1.1\r\nHost: site.test\r\n" + ann + "\r\nTransfer-Encoding: chunked\r\n\r\n" + body + "0\r\n" + trailer + "\r\n\r\n")
+		}
+		s.statuses("200", post("", "X-Other: 1"))
+		for _, body := range []string{"", "1\r\nx\r\n"} {
+			if status := post(body, bob).status; status == http.StatusOK {
+				s.Errorf("a trailer chose the address, after the body %q", body)
+			}
+		}
+	}},
+	{"a path and a host have one spelling", func(s *site) {
+		seen := make(chan string, 1)
+		s.serve(App{Use: []*core.Guard{s.guard(keyfunc.Func("all", func(r core.Request) (string, error) {
+			seen <- fmt.Sprintln(r.Path(), r.Host(), r.Header("host"), r.Query("a b"))
+			return "", nil
+		}), perMinute(1))}})
+		s.raw("GET /a%20b/%75?a+b=%zz&a+b=1;&a%20b=2&a+b=3 HTTP/1.1\r\nHost: Site.Test:80\r\n\r\n")
+		testkit.Equal(s, "the request", <-seen, "/a b/u site.test:80 site.test:80 2\n")
+	}},
 	{"a Unix socket is one client until it is trusted", func(s *site) {
 		dir, err := os.MkdirTemp("", "weir") // TempDir's name is too long for a socket
 		testkit.NoError(s, err)

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"net"
@@ -97,7 +98,22 @@ func (s *site) do(method, target string, body io.Reader, header ...string) reply
 		return reply{}
 	}
 	testkit.AddLines(req.Header, header)
-	resp, err := s.client.Do(req)
+	return s.read(s.client.Do(req)) //nolint:bodyclose // read closes it
+}
+
+// raw sends what net/http's client would not.
+func (s *site) raw(request string) reply {
+	s.Helper()
+	conn, err := s.dial()
+	testkit.NoError(s, err)
+	defer conn.Close()
+	testkit.NoError(s, conn.SetDeadline(time.Now().Add(30*time.Second)))
+	_, _ = io.WriteString(conn, request)
+	return s.read(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // read closes it
+}
+
+func (s *site) read(resp *http.Response, err error) reply {
+	s.Helper()
 	if err != nil {
 		s.Error(err)
 		return reply{}

@@ -33,7 +33,7 @@ func Trace(t testing.TB) string {
 	_, here, _, _ := runtime.Caller(0)
 	text, err := os.ReadFile(filepath.Join(filepath.Dir(here), "../../../shared/traffic/nasa-1995-07-01.log"))
 	if errors.Is(err, fs.ErrNotExist) {
-		t.Skip("there is no copy of the NASA-HTTP trace")
+		skip(t, "the tests on the NASA-HTTP trace, which is not part of the project")
 	}
 	NoError(t, err)
 	return string(text)

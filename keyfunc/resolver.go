@@ -1,0 +1,84 @@
+package keyfunc
+
+import (
+	"net/netip"
+	"sync"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/keys"
+)
+
+// resolver finds the client's address.
+type resolver struct {
+	proxies    ranges
+	hops       int
+	unixSocket bool
+	header     string
+	// single is the header again, if it holds one address and not a list.
+	single   string
+	ipv6Bits int
+
+	watch *keys.ProxyWatch
+	// gullible says that every hop is trusted, even those that a client wrote.
+	gullible        bool
+	gullibleWarning sync.Once
+}
+
+func (r *resolver) read(src core.Source, b *keys.Buffer) error {
+	addr := keys.Plain(src.Peer())
+	if r.gullible {
+		r.gullibleWarning.Do(func() {
+			b.Warn("TrustProxies covers every address, so any client can choose its own; see keyfunc.TrustHops", addr)
+		})
+	}
+	if r.trusts(addr) {
+		addr, _ = r.walk(src, addr)
+	} else if keys.ActsAsProxy(src, addr, r.single) {
+		r.watch.Saw(addr, b)
+	}
+	b.Bytes = keys.AppendAddress(b.Bytes, addr, r.ipv6Bits)
+	return nil
+}
+
+// address is the client's whole address, or the zero Addr if only a proxy's is
+// known, which must not earn a stranger an exemption.
+func (r *resolver) address(src core.Source) netip.Addr {
+	peer := keys.Plain(src.Peer())
+	if r.trusts(peer) {
+		if addr, named := r.walk(src, peer); named {
+			return addr
+		}
+	} else if !keys.ActsAsProxy(src, peer, r.single) {
+		return peer
+	}
+	return netip.Addr{}
+}
+
+func (r *resolver) trusts(peer netip.Addr) bool {
+	switch {
+	case r.hops > 0 && len(r.proxies) == 0 && !r.unixSocket:
+		return true
+	case !peer.IsValid():
+		return r.unixSocket
+	default:
+		return r.proxies.contain(peer)
+	}
+}
+
+// walk goes from the nearest hop to the first that is not trusted. If the header
+// names no client, it returns the last trusted hop.
+func (r *resolver) walk(src core.Source, peer netip.Addr) (addr netip.Addr, named bool) {
+	addr = peer
+	list := newHopList(src, r.header)
+	for walked := 1; list.more(); walked++ {
+		hop := list.pop()
+		if !hop.IsValid() {
+			return addr, false
+		}
+		if walked == r.hops || r.hops == 0 && !r.proxies.contain(hop) {
+			return hop, true
+		}
+		addr, named = hop, r.hops == 0
+	}
+	return addr, named
+}
