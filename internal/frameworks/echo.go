@@ -34,6 +34,7 @@ func onEcho(c echo.Context, handle func(suite.Exchange)) (err error) {
 	x := suite.OverHTTP(c.Response(), c.Request())
 	x.Store = func(key, value string) { c.Set(key, value) }
 	x.Fail = func(status int) { err = echo.NewHTTPError(status) }
+	x.Succeeded = func() { echolimit.Succeeded(c) }
 	handle(x)
 	return err
 }

@@ -44,6 +44,8 @@ func onFiber(c *fiber.Ctx, handle func(suite.Exchange)) (err error) {
 		Body:      func() string { return string(c.Body()) },
 		Send:      func(status int, body string) { err = c.Status(status).SendString(body) },
 		Fail:      func(status int) { err = fiber.NewError(status) },
+		FormValue: func(name string) string { return c.FormValue(name) },
+		Succeeded: func() { fiberlimit.Succeeded(c) },
 		Stream: func(events <-chan string) {
 			c.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
 				for event := range events {

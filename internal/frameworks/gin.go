@@ -30,5 +30,6 @@ func overGin(c *gin.Context) suite.Exchange {
 	x := suite.OverHTTP(c.Writer, c.Request)
 	x.Store = func(key, value string) { c.Set(key, value) }
 	x.Fail = c.AbortWithStatus
+	x.Succeeded = func() { ginlimit.Succeeded(c) }
 	return x
 }

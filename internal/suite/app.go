@@ -10,6 +10,7 @@ import (
 	"net/http"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/nethttp"
 )
 
 // Framework serves an App through one framework and its adapter.
@@ -43,9 +44,12 @@ type Exchange struct {
 	Body  func() string
 	Send  func(status int, body string)
 	// Fail answers through the framework's error handling, if it has any.
-	Fail   func(status int)
-	Stream func(events <-chan string)
-	Hijack func(serve func(net.Conn))
+	Fail func(status int)
+	// FormValue parses the body, as a CSRF check does.
+	FormValue func(name string) string
+	Succeeded func()
+	Stream    func(events <-chan string)
+	Hijack    func(serve func(net.Conn))
 }
 
 // OverHTTP is the Exchange of plain net/http. Frameworks built on it replace a few parts.
@@ -62,7 +66,9 @@ func OverHTTP(w http.ResponseWriter, r *http.Request) Exchange {
 			w.WriteHeader(status)
 			fmt.Fprint(w, body)
 		},
-		Fail: w.WriteHeader,
+		Fail:      w.WriteHeader,
+		FormValue: r.FormValue,
+		Succeeded: func() { nethttp.Succeeded(w, r) },
 		Stream: func(events <-chan string) {
 			for event := range events {
 				fmt.Fprint(w, event)

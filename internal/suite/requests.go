@@ -21,13 +21,13 @@ var requests = []test{
 		s.statuses("200 429 200", s.get("/", ann), s.get("/", bob, ann+":5001"), s.get("/", ann, bob))
 	}},
 	{"a trailer is not a header", func(s *site) {
-		s.serveRoutes(Route{http.MethodPost, "/", []*core.Guard{s.guard(behindProxy, perMinute(1))}, hello})
-		post := func(body, trailer string) reply {
+		s.serveRoutes(post("/", hello, s.guard(behindProxy, perMinute(1))))
+		send := func(body, trailer string) reply {
 			return s.raw("POST / HTTP/1.1\r\nHost: site.test\r\n" + ann + "\r\nTransfer-Encoding: chunked\r\n\r\n" + body + "0\r\n" + trailer + "\r\n\r\n")
 		}
-		s.statuses("200", post("", "X-Other: 1"))
+		s.statuses("200", send("", "X-Other: 1"))
 		for _, body := range []string{"", "1\r\nx\r\n"} {
-			if status := post(body, bob).status; status == http.StatusOK {
+			if status := send(body, bob).status; status == http.StatusOK {
 				s.Errorf("a trailer chose the address, after the body %q", body)
 			}
 		}

@@ -19,7 +19,7 @@ import (
 // Run runs every test against a framework. The tests compare responses with
 // literal text, so frameworks that pass send the same responses.
 func Run(t *testing.T, f Framework) {
-	for _, group := range [][]test{responses, requests, handlers} {
+	for _, group := range [][]test{responses, requests, handlers, logins} {
 		for _, test := range group {
 			t.Run(test.name, func(t *testing.T) { test.run(&site{T: t, framework: f, clock: new(testkit.Clock)}) })
 		}
@@ -59,6 +59,10 @@ func hello(x Exchange) { x.Send(http.StatusOK, "hello") }
 
 func get(path string, handle func(Exchange), guards ...*core.Guard) Route {
 	return Route{http.MethodGet, path, guards, handle}
+}
+
+func post(path string, handle func(Exchange), guards ...*core.Guard) Route {
+	return Route{http.MethodPost, path, guards, handle}
 }
 
 func (s *site) serveRoutes(routes ...Route) { s.serve(App{Routes: routes}) }

@@ -49,6 +49,9 @@ func (l *Log) String() string {
 	return l.text.String()
 }
 
+// Secret returns a device secret that is long enough.
+func Secret(letter string) []byte { return []byte(strings.Repeat(letter, 32)) }
+
 // Equal fails the test unless got is want.
 func Equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()

@@ -1,0 +1,116 @@
+package core_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/testkit"
+	"github.com/weir-go/weir/keyfunc"
+)
+
+// devices admits one stranger to each account, so that trust shows at once.
+func devices(clock *testkit.Clock, name string, secrets ...string) *core.Guard {
+	login := core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerAccount: core.SlidingLog(1, day)}
+	for _, letter := range secrets {
+		login.DeviceSecrets = append(login.DeviceSecrets, testkit.Secret(letter))
+	}
+	return core.NewLoginGuard(login, core.WithClock(clock.Now), core.WithName(name))
+}
+
+func trusts(g *core.Guard, account, cookie string) bool {
+	testkit.Guesses(g, 1, bob, account)
+	return testkit.SignIn(g, ann, account, cookie).Code == http.StatusOK
+}
+
+func TestWhichDeviceCookiesAreTrusted(t *testing.T) {
+	clock := new(testkit.Clock)
+	g := devices(clock, "login", "a")
+	cookie := testkit.Cookie(testkit.SignIn(g, ann, "ann@example.com"))
+	testkit.Equal(t, "its own account", trusts(g, "ann@example.com", cookie), true)
+	testkit.Equal(t, "another spelling", trusts(g, "Ann@example.com", cookie), false)
+	testkit.Equal(t, "another account", trusts(g, "bob@example.com", cookie), false)
+	testkit.Equal(t, "another guard", trusts(devices(clock, "staff", "a"), "ann@example.com", cookie), false)
+	testkit.Equal(t, "a retired secret", trusts(devices(clock, "login", "b"), "ann@example.com", cookie), false)
+
+	name, value, _ := strings.Cut(cookie, "=")
+	token, err := base64.RawURLEncoding.DecodeString(value)
+	testkit.NoError(t, err)
+	testkit.Lacks(t, value+string(token), "example")
+	for i := range token {
+		token[i] ^= 1
+		testkit.Equal(t, "a forgery", trusts(g, "ann@example.com", name+"="+base64.RawURLEncoding.EncodeToString(token)), false)
+		token[i] ^= 1
+	}
+	for _, junk := range []string{"", "....", value[1:], strings.Repeat("!", len(value)), strings.Repeat("\n", len(value))} {
+		testkit.Equal(t, "junk", trusts(g, "ann@example.com", name+"="+junk), false)
+	}
+
+	clock.Advance(90*day - time.Second)
+	testkit.Equal(t, "on its last second", trusts(g, "ann@example.com", cookie), true)
+	clock.Advance(time.Second)
+	testkit.Equal(t, "expired", trusts(g, "ann@example.com", cookie), false)
+}
+
+func TestRotationMovesADeviceToTheNewSecret(t *testing.T) {
+	clock := new(testkit.Clock)
+	old := testkit.Cookie(testkit.SignIn(devices(clock, "login", "a"), ann, "ann"))
+	both := devices(clock, "login", "b", "a")
+	testkit.Equal(t, "during the rotation", trusts(both, "ann", old), true)
+	renewed := testkit.Cookie(testkit.SignIn(both, ann, "ann", old))
+	testkit.Equal(t, "after it", trusts(devices(clock, "login", "b"), "ann", renewed), true)
+	testkit.Equal(t, "guesses with both copies", testkit.Guesses(both, 9, ann, "ann", old)+testkit.Guesses(both, 9, ann, "ann", renewed), 5)
+}
+
+func TestBrowserIsTrustedForItsLastFiveAccounts(t *testing.T) {
+	g, cookie := devices(new(testkit.Clock), "login", "a"), "Cookie: none"
+	for i := range 6 {
+		cookie = testkit.Cookie(testkit.SignIn(g, ann, strconv.Itoa(i), cookie))
+	}
+	for i := range 6 {
+		testkit.Equal(t, "trusted for account "+strconv.Itoa(i), trusts(g, strconv.Itoa(i), cookie), i > 0)
+	}
+}
+
+// Browsers hold this format, so the recording must never be changed.
+func TestVersion1CookieIsStillTrusted(t *testing.T) {
+	const recorded = "Cookie: __Host-weir-device=AQAAAABpzGAAPP9ywBChrAYwdaNpvB8YRuVRrCalr0GkCP9xNApVg2ScDjsOujXzFT23s7Felbik"
+	testkit.Equal(t, "trusted", trusts(devices(new(testkit.Clock), "login", "a"), "Ann@example.com", recorded), true)
+}
+
+func TestEveryLayerDeniesInTheSameWords(t *testing.T) {
+	one, said := core.SlidingLog(1, time.Minute), map[string]bool{}
+	for _, login := range []core.Login{{PerPair: one}, {PerIP: one}, {PerAccount: one}, {PerPair: one, PerIP: one, PerAccount: one}} {
+		login.IP, login.Account = keyfunc.IP(), keyfunc.Account("email")
+		g := core.NewLoginGuard(login, frozen())
+		testkit.Guesses(g, 1, ann, "ann")
+		w := testkit.SignIn(g, ann, "ann")
+		testkit.Equal(t, "the status", w.Code, http.StatusTooManyRequests)
+		said[fmt.Sprint(w.Header(), w.Body)] = true
+	}
+	testkit.Equal(t, "different responses", len(said), 1)
+}
+
+func TestStrikesSurviveAFloodAtTheCap(t *testing.T) {
+	clock := new(testkit.Clock)
+	g := core.NewGuard([]core.Rule{{
+		Name: "key", Key: keyfunc.APIKey("Key"), Limit: core.SlidingLog(1, time.Second), Penalty: core.Penalty{Block: time.Hour, Max: day, Forgive: day},
+	}}, core.WithClock(clock.Now), core.WithMaxKeys(10), core.WithLogger(new(testkit.Log).Logger()))
+	testkit.Admits(g, 3, testkit.Get(ann, "Key: blocked"))
+	for i := range 200 {
+		clock.Advance(time.Second)
+		testkit.Admits(g, 2, testkit.Get(ann, "Key: "+strconv.Itoa(i)))
+	}
+	testkit.Equal(t, "admitted", testkit.Admits(g, 1, testkit.Get(ann, "Key: blocked")), 0)
+}
+
+func TestNewLoginGuardListsEveryProblem(t *testing.T) {
+	testkit.Panics(t, func() {
+		core.NewLoginGuard(core.Login{DeviceSecrets: [][]byte{[]byte("short")}, Penalty: core.Penalty{Block: time.Hour, Max: time.Minute}}, core.WithHeaders())
+	}, "6 problems", "IP is missing", "Account is missing", "32 bytes", "Penalty.Max", "Penalty.Forgive", "WithHeaders does not apply")
+}
