@@ -92,7 +92,11 @@ func (a *attempt) Value(key any) any {
 }
 
 func (v *visit) newAttempt(ctx context.Context) *attempt {
-	a := &attempt{Context: ctx, guard: v.guard, browser: v.browser, keys: make([]byte, 0, 3*len(v.keys.Bytes))}
+	size := 0
+	for i := range v.claims {
+		size += len(v.claims[i].Key) + len(v.claims[i].Group)
+	}
+	a := &attempt{Context: ctx, guard: v.guard, browser: v.browser, keys: make([]byte, 0, size)}
 	for i := range v.claims {
 		c := &v.claims[i]
 		a.keys = append(append(a.keys, c.Key...), c.Group...)

@@ -49,3 +49,21 @@ func ExampleNewGuard() {
 	// "ip";r=99;t=1
 	// "ip";q=50;w=1, "quota";q=1000;w=3600
 }
+
+func ExampleNewLoginGuard() {
+	login := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email")})
+	signIn := nethttp.Middleware(login)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("password") != "right" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		nethttp.Succeeded(w, r)
+	}))
+
+	for range 6 {
+		w := httptest.NewRecorder()
+		signIn.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/login?email=ann&password=wrong", nil))
+		fmt.Print(w.Code, " ")
+	}
+	// Output: 401 401 401 401 401 429
+}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 )
 
 // PeekBody returns the body, and puts back a Body that yields all of it again.
@@ -17,7 +18,7 @@ func (s Source) PeekBody(limit int) ([]byte, error) {
 		return nil, nil
 	}
 	peeked := &peekedBody{rest: io.LimitedReader{R: r.Body, N: int64(limit) + 1}, Closer: r.Body}
-	body, err := io.ReadAll(&peeked.rest)
+	body, err := readAll(&peeked.rest, r.ContentLength)
 	peeked.start.Reset(body)
 	r.Body = peeked
 	switch length := int64(len(body)); {
@@ -30,6 +31,20 @@ func (s Source) PeekBody(limit int) ([]byte, error) {
 	default:
 		return body, nil
 	}
+}
+
+// readAll is io.ReadAll without its first 512 bytes, which are most of what a
+// small login would allocate. It believes only a small declared length.
+func readAll(r io.Reader, declared int64) (body []byte, err error) {
+	body = make([]byte, 0, min(max(declared, 0)+1, bytes.MinRead))
+	for n := 0; err == nil; body = body[:len(body)+n] {
+		body = slices.Grow(body, 1)
+		n, err = r.Read(body[len(body):cap(body)])
+	}
+	if err == io.EOF {
+		err = nil
+	}
+	return body, err
 }
 
 // ParsedForm returns the request's PostForm.

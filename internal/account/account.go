@@ -41,9 +41,11 @@ type Request interface {
 // FromField returns the value of a field of the query or body, or "" if there is none.
 func FromField(r Request, field Field, maxBody int) (string, error) {
 	s := search{field: field}
-	s.urlencoded(r.RawQuery())
+	if query := r.RawQuery(); query != "" {
+		s.urlencoded(strings.Clone(query)) // a normaliser may keep the name, and fiber reuses its buffers
+	}
 	s.body(r, maxBody)
-	return strings.Clone(s.name), s.err
+	return s.name, s.err
 }
 
 // search is the account found so far, or the first reason to refuse.
@@ -131,14 +133,15 @@ func unread(err error) error {
 
 // plainContentType returns the one Content-Type of a body that is not encoded.
 func plainContentType(r Request) (string, error) {
-	for encoding := range keys.Lines(r, "Content-Encoding") {
-		if encoding != "" && !strings.EqualFold(encoding, "identity") {
+	for i, lines := 0, 1; i < lines; i++ {
+		var encoding string
+		if encoding, lines = r.HeaderLine("Content-Encoding", i); encoding != "" && !strings.EqualFold(encoding, "identity") {
 			return "", errEncoded
 		}
 	}
-	first, _ := r.HeaderLine("Content-Type", 0)
-	for other := range keys.Lines(r, "Content-Type") {
-		if other != first {
+	first, lines := r.HeaderLine("Content-Type", 0)
+	for i := 1; i < lines; i++ {
+		if other, _ := r.HeaderLine("Content-Type", i); other != first {
 			return "", errTwoTypes
 		}
 	}

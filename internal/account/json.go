@@ -15,31 +15,30 @@ var (
 	errNotText = keys.Refuse(http.StatusBadRequest, "The account must be a JSON string or a whole number.")
 )
 
-const space = " \t\r\n"
-
 // leadingJSON searches the object at the start of text, if there is one, and
 // reports whether it is the whole text.
 func (s *search) leadingJSON(text []byte, path string) (whole bool) {
-	text = bytes.TrimLeft(bytes.TrimPrefix(text, []byte("\uFEFF")), space)
+	text = skip(bytes.TrimPrefix(text, []byte("\uFEFF")), ' ')
 	if len(text) == 0 || text[0] != '{' {
 		return false
 	}
-	object, rest := cutValue(text)
-	if !json.Valid(object) {
-		s.refuse(errJSON) // a lenient decoder might still find an account in it
-		return false
+	if whole = json.Valid(text); !whole {
+		if text, _ = cutValue(text); !json.Valid(text) {
+			s.refuse(errJSON) // a lenient decoder might still find an account in it
+			return false
+		}
 	}
-	s.object(object, path)
-	return len(rest) == 0
+	s.object(text, path)
+	return whole
 }
 
 // object walks a valid object. Decoding it instead would hide duplicate keys,
 // and cost as much as the handler's own decoding.
 func (s *search) object(object []byte, path string) {
-	for rest := bytes.TrimLeft(object[1:], space); rest[0] != '}'; {
+	for rest := skip(object[1:], ' '); rest[0] != '}'; {
 		var key, value []byte
-		key, rest = cutValue(bytes.TrimLeft(rest, space+","))
-		value, rest = cutValue(bytes.TrimLeft(rest, space+":"))
+		key, rest = cutValue(skip(rest, ','))
+		value, rest = cutValue(skip(rest, ':'))
 		name := string(unquote(key))
 		if strings.EqualFold(name, path) {
 			s.value(value)
@@ -67,23 +66,32 @@ func cutValue(text []byte) (value, rest []byte) {
 	depth, quoted := 0, false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
+		case quoted && c != '"' && c != '\\':
+			continue
 		case quoted && c == '\\':
 			i++
 		case c == '"':
 			quoted = !quoted
-		case quoted:
 		case c == '{' || c == '[':
 			depth++
 		case depth > 0 && (c == '}' || c == ']'):
 			depth--
 		case depth == 0:
-			i += bytes.IndexAny(text[i:], space+",}") - 1 // a number or a literal
+			i += bytes.IndexAny(text[i:], " \t\r\n,}") - 1 // a number or a literal
 		}
 		if depth == 0 && !quoted {
-			return text[:i+1], bytes.TrimLeft(text[i+1:], space)
+			return text[:i+1], skip(text[i+1:], ' ')
 		}
 	}
 	return text, nil
+}
+
+// skip passes white space and one kind of mark.
+func skip(text []byte, mark byte) []byte {
+	for len(text) > 0 && (text[0] <= ' ' || text[0] == mark) {
+		text = text[1:]
+	}
+	return text
 }
 
 func unquote(quoted []byte) []byte {

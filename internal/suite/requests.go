@@ -21,7 +21,7 @@ var requests = []test{
 		s.statuses("200 429 200", s.get("/", ann), s.get("/", bob, ann+":5001"), s.get("/", ann, bob))
 	}},
 	{"a trailer is not a header", func(s *site) {
-		s.serveRoutes(post("/", hello, s.guard(behindProxy, perMinute(1))))
+		s.serveRoutes(post(hello, s.guard(behindProxy, perMinute(1))))
 		send := func(body, trailer string) reply {
 			return s.raw("POST / HTTP/1.1\r\nHost: site.test\r\n" + ann + "\r\nTransfer-Encoding: chunked\r\n\r\n" + body + "0\r\n" + trailer + "\r\n\r\n")
 		}

@@ -61,8 +61,8 @@ func get(path string, handle func(Exchange), guards ...*core.Guard) Route {
 	return Route{http.MethodGet, path, guards, handle}
 }
 
-func post(path string, handle func(Exchange), guards ...*core.Guard) Route {
-	return Route{http.MethodPost, path, guards, handle}
+func post(handle func(Exchange), guards ...*core.Guard) Route {
+	return Route{http.MethodPost, "/", guards, handle}
 }
 
 func (s *site) serveRoutes(routes ...Route) { s.serve(App{Routes: routes}) }
@@ -102,7 +102,7 @@ func (s *site) do(method, target string, body io.Reader, header ...string) reply
 		return reply{}
 	}
 	testkit.AddLines(req.Header, header)
-	return s.read(s.client.Do(req)) //nolint:bodyclose // read closes it
+	return s.read(s.client.Do(req))
 }
 
 // raw sends what net/http's client would not.
@@ -113,7 +113,7 @@ func (s *site) raw(request string) reply {
 	defer conn.Close()
 	testkit.NoError(s, conn.SetDeadline(time.Now().Add(30*time.Second)))
 	_, _ = io.WriteString(conn, request)
-	return s.read(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // read closes it
+	return s.read(http.ReadResponse(bufio.NewReader(conn), nil))
 }
 
 func (s *site) read(resp *http.Response, err error) reply {
