@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/device"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
@@ -101,11 +100,10 @@ func (v *visit) newAttempt(ctx context.Context) *attempt {
 		c := &v.claims[i]
 		a.keys = append(append(a.keys, c.Key...), c.Group...)
 		a.charges[i] = charge{c.Meter, c.Receipt, int32(len(c.Key)), int32(len(c.Group)), c.Amendment, c.Decider}
-		switch spec := c.Meter.Spec; {
-		case c.Amendment == store.Reset:
-		case spec.Kind == algo.LeakyBucket:
-			a.charges[i].amendment = store.Leave
-		case spec.Kind.IsBucket():
+		if c.Amendment != store.Reset {
+			a.charges[i].amendment = c.Undo()
+		}
+		if spec := c.Meter.Spec; spec.Kind.IsBucket() && c.Undo() == store.Refund {
 			// Other refunds may have moved this unit to the front of the bucket.
 			a.charges[i].receipt = min(c.Receipt, c.Now+(spec.Per+spec.N-1)/spec.N)
 		}

@@ -23,6 +23,7 @@ type engine struct {
 	ledger store.Ledger
 
 	dropWarning *rate.Sometimes
+	storeLog    storeLog
 }
 
 func (e *engine) start(s settings) {
@@ -30,6 +31,10 @@ func (e *engine) start(s settings) {
 	e.dropWarning = onceAMinute()
 	e.memory = memory.New(s.clock, s.maxKeys, func(live int) { e.dropped(live, s.maxKeys) })
 	e.ledger = store.Local{Memory: e.memory}
+	if s.store != nil {
+		e.storeLog.outage, e.storeLog.unreadable = onceAMinute(), onceAMinute()
+		e.ledger = store.Open(s.store, store.Tenant{Name: s.name, Memory: e.memory, Report: e.storeAnswered})
+	}
 }
 
 func (e *engine) now() time.Time { return time.Unix(0, e.memory.Now()) }

@@ -31,7 +31,7 @@ func NewLimiter(limit Limit, opts ...Option) *Limiter {
 	s := configure(limiters, opts, &faults)
 	faults.Check("core.NewLimiter")
 
-	l := &Limiter{limit: limit, direct: !limit.unlimited()}
+	l := &Limiter{limit: limit, direct: s.store == nil && !limit.unlimited()}
 	l.start(s)
 	l.meter = store.NewRule(l.memory, defaultRule, limit.spec, nil).Own
 	return l
@@ -60,7 +60,8 @@ func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
 	return l.decideNow(ctx, key, 1, store.Peek)
 }
 
-// Reset gives key its whole allowance back.
+// Reset gives key its whole allowance back. It fails with [ErrUnavailable] while
+// a shared store is out.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	if l.limit.unlimited() {
 		return nil
@@ -89,9 +90,9 @@ func (l *Limiter) WaitN(ctx context.Context, key string, n int) error {
 			return err
 		case c.Verdict.Allowed:
 			return l.awaitTurn(ctx, c)
-		case l.limit.queues() && queueFull(c):
+		case l.limit.queues() && !c.Held && queueFull(c):
 			return ErrQueueFull
-		case l.limit.spec.Kind.IsBucket() && c.Decider == store.ByStore, time.Duration(c.Verdict.Wait) > left:
+		case l.limit.spec.Kind.IsBucket() && !c.Held, time.Duration(c.Verdict.Wait) > left:
 			return errDeadline
 		}
 		if err := sleep(ctx, time.Duration(c.Verdict.Wait)); err != nil {

@@ -34,6 +34,7 @@ const (
 
 type settings struct {
 	name       string
+	store      Store
 	clock      func() time.Time
 	maxKeys    int
 	logger     *slog.Logger
@@ -57,6 +58,9 @@ func configure(who user, opts []Option, faults *problems.List) settings {
 		default:
 			opt.apply(&s, faults)
 		}
+	}
+	if s.store != nil && s.name == "" {
+		faults.Addf("WithStore needs WithName, so that two limits never share counts by accident")
 	}
 	return s
 }

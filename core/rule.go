@@ -89,10 +89,12 @@ func checkRules(faults *problems.List, rules []Rule) {
 func (r *Rule) queues() bool { return r.Limit.queues() && !r.DryRun }
 
 func (g *Guard) newRule(r Rule, shownAs string) rule {
+	stored := store.NewRule(g.memory, r.Name, r.Limit.spec, r.Penalty.algorithm())
+	stored.Tiered = r.LimitFor != nil
 	return rule{
 		Rule:        r,
 		key:         r.Key.def(),
-		stored:      store.NewRule(g.memory, r.Name, r.Limit.spec, r.Penalty.algorithm()),
+		stored:      stored,
 		shownAs:     shownAs,
 		policy:      -1,
 		denial:      headers.NewDenial([]string{shownAs}, time.Second).Problem(),

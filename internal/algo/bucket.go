@@ -1,5 +1,7 @@
 package algo
 
+import "math"
+
 // Bucket is the token bucket, the leaky meter and the leaky bucket. All three
 // keep one timestamp, the instant at which the key owes nothing (GCRA).
 //
@@ -92,6 +94,25 @@ func (b *Bucket) Refund(s BucketState, now, cost, receipt int64) BucketState {
 // Used is the time until the key owes nothing.
 func (b *Bucket) Used(s BucketState, now int64) int64 {
 	return b.nanosecond.ceil(s.paidAt.minus(b.tick(now)))
+}
+
+// Ticks returns the ticks in a nanosecond and in a unit.
+func (b *Bucket) Ticks() (nanosecond, unit int64) {
+	return int64(b.nanosecond.value), int64(b.unit.value)
+}
+
+// Ceiling is the most that a key may owe and be admitted, in units and ticks.
+func (b *Bucket) Ceiling(ask Ask) (units, ticks int64) {
+	most := b.ceiling(b.room(ask.Cost), ask.Patience)
+	if units = b.unit.floor(most); units == math.MaxInt64 {
+		return units, 0
+	}
+	return units, int64(most.minus(mul(uint64(units), b.unit.value)).lo)
+}
+
+// Owing is the state of a key that owes some units and ticks at now.
+func (b *Bucket) Owing(now, units, ticks int64) BucketState {
+	return BucketState{b.tick(now).plus(mul(uint64(units), b.unit.value)).plus(wide{lo: uint64(ticks)})}
 }
 
 // tick counts from the earliest instant, so that the zero state owes nothing.

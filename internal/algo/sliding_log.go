@@ -32,8 +32,15 @@ func NewLog(spec Spec) *Log {
 	return l
 }
 
-// Grain is the span to which times are rounded up.
-func (l *Log) Grain() int64 { return l.grain }
+// Summary is a short log that answers a cost as a longer one does, given that
+// one's live units and when two of its entries were admitted: the newest, and
+// the one that the cost must wait for, or else the oldest.
+func (l *Log) Summary(used, cost, awaited, newest int64) LogState {
+	if used == 0 {
+		return LogState{}
+	}
+	return LogState{Entries: []Entry{{l.expiry(awaited), max(used+cost-l.n, 1)}, {l.expiry(newest), used}}}
+}
 
 // Decide admits a cost if it fits beside the live entries.
 func (l *Log) Decide(s LogState, now int64, ask Ask) (LogState, Verdict) {

@@ -133,3 +133,6 @@ func (m *Memory) NewCounter(spec algo.Spec, sibling Counter) Counter {
 func (m *Memory) NewPenalties(p algo.Penalty) Counter {
 	return newCounter(m, &p, algo.Spec{N: 1, Per: p.Forgive}, nil, nil)
 }
+
+// NewHolds returns a counter of [algo.Hold] for a limit.
+func (m *Memory) NewHolds(spec algo.Spec) Counter { return newCounter(m, algo.Hold{}, spec, nil, nil) }

@@ -10,6 +10,9 @@ import (
 // Local is the ledger in this process's memory. It never fails.
 type Local struct{ Memory *memory.Memory }
 
+// Degraded is always false.
+func (Local) Degraded() bool { return false }
+
 // Decide holds every claim's lock while it decides. Each rule has tables of its
 // own and all requests lock them in rule order, so none can deadlock.
 func (l Local) Decide(_ context.Context, claims []Claim, mode Mode) error {

@@ -19,6 +19,8 @@ type Rule struct {
 	// Own is the meter of the rule's own limit. The others are tiers.
 	Own     *Meter
 	Penalty *algo.Penalty
+	// Tiered says that other instances may know limits that this one has not met.
+	Tiered bool
 
 	memory  *memory.Memory
 	strikes memory.Counter
@@ -33,6 +35,8 @@ type Meter struct {
 	Capacity int64
 	// Local is the meter's state in memory. An unlimited meter has none.
 	Local memory.Counter
+	// Holds returns a table of [algo.Hold], which only a shared store needs.
+	Holds func() memory.Counter
 }
 
 // NewRule returns a rule whose local state lives in m. The penalty may be nil.
@@ -76,5 +80,6 @@ func (r *Rule) newMeter(spec algo.Spec) *Meter {
 		}
 	}
 	m.Local = r.memory.NewCounter(spec, sibling)
+	m.Holds = sync.OnceValue(func() memory.Counter { return r.memory.NewHolds(spec) })
 	return m
 }

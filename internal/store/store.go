@@ -4,13 +4,9 @@ package store
 
 import (
 	"context"
-	"errors"
 
 	"github.com/weir-go/weir/internal/algo"
 )
-
-// ErrUnavailable says that a shared store did not answer.
-var ErrUnavailable = errors.New("weir: the store is unavailable")
 
 // Claim is one rule's part in a request, and the store's answer to it.
 type Claim struct {
@@ -29,6 +25,8 @@ type Claim struct {
 	Now     int64 // on the clock of whoever decided
 	Decider Decider
 	Charged bool
+	// Held says that a fallback denied the claim on the shared store's last word.
+	Held bool
 
 	// Amendment and Receipt are the inputs of [Ledger.Amend].
 	Amendment Amendment
@@ -74,12 +72,23 @@ type Ledger interface {
 	// is charged only if it and they are admitted.
 	Decide(ctx context.Context, claims []Claim, mode Mode) error
 	Amend(ctx context.Context, claims []Claim) error
+	// Degraded reports whether an outage policy is deciding for some keys.
+	Degraded() bool
 }
 
 // Record notes a verdict on a claim, with the receipt that a refund will need.
 func (c *Claim) Record(v algo.Verdict, now int64, charged bool) {
 	c.Verdict, c.Now, c.Charged = v, now, charged && v.Allowed && c.Cost > 0
 	c.Receipt = algo.Later(now, v.Reset)
+}
+
+// Undo is the amendment that takes back the claim's charge. A queue's pace would
+// break if it closed a gap in front of a waiter.
+func (c *Claim) Undo() Amendment {
+	if c.Meter.Spec.Kind == algo.LeakyBucket {
+		return Leave
+	}
+	return Refund
 }
 
 // Ask is the claim as an algorithm sees it.

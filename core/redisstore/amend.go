@@ -1,0 +1,85 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir-go/weir/internal/store"
+)
+
+func (l *ledger) Amend(ctx context.Context, claims []store.Claim) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return l.amend(ctx, l.appendParts(nil, claims))
+}
+
+// amend sends a refund to whoever was charged, and a reset to both places.
+func (l *ledger) amend(ctx context.Context, parts []part) (err error) {
+	for _, p := range parts {
+		if p.Decider == store.ByFallback {
+			l.amendLocally(ctx, p)
+		}
+	}
+	parts = slices.DeleteFunc(parts, func(p part) bool { return p.Decider != store.ByStore && p.Amendment != store.Reset })
+	start := time.Now()
+	for _, group := range l.groups(parts) {
+		late, cancel := l.remainder(ctx, start)
+		err = errors.Join(err, l.amendGroup(late, group))
+		cancel()
+	}
+	return err
+}
+
+func (l *ledger) amendGroup(ctx context.Context, group []part) error {
+	r := request{slot: group[0].stem.slot}
+	for _, p := range group {
+		if p.Amendment != store.Reset {
+			r.refund(p, p.Amendment)
+			continue
+		}
+		keys, err := l.keysOf(p)
+		if err != nil {
+			return err
+		}
+		r.forget(keys...)
+	}
+	if _, err := l.ask(ctx, &r); err != nil {
+		return err
+	}
+	for _, p := range group {
+		if l.hold(p, 0); p.Amendment == store.Reset {
+			l.amendLocally(ctx, p)
+		}
+	}
+	return nil
+}
+
+// keysOf names all the state that a rule has for a key.
+func (l *ledger) keysOf(p part) ([]string, error) {
+	keys := []string{p.stem.text + p.twin.suffix}
+	if p.Meter.Rule.Penalty != nil {
+		keys = append(keys, p.stem.text+strikesSuffix)
+	}
+	if !p.Meter.Rule.Tiered {
+		return keys, nil
+	}
+	tiers, err := l.tiersOf(p.stem)
+	return append(append(keys, tiers...), p.stem.text+tiersSuffix), err
+}
+
+// tiersOf names the keys of the tiers that any instance has charged.
+func (l *ledger) tiersOf(s stem) ([]string, error) {
+	tiers, err := within(l.servers, func(ctx context.Context) ([]string, error) {
+		return l.servers.client.SMembers(ctx, s.text+tiersSuffix).Result()
+	})
+	if err != nil && !redis.HasErrorPrefix(err, "WRONGTYPE") {
+		return nil, unavailable(err)
+	}
+	return slices.DeleteFunc(tiers, func(name string) bool { return !strings.HasPrefix(name, s.text) }), nil
+}

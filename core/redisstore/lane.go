@@ -1,0 +1,129 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	// With two batches in flight, the server works on one while the callers of
+	// the other wake up.
+	maxSenders = 2
+	// maxBatch keeps one script from holding the server for much over a millisecond.
+	maxBatch = 256
+)
+
+// lane carries requests to one primary. A request leaves at once if a sender is
+// free; otherwise it joins those that are waiting, and they share a round trip.
+//
+// Senders are goroutines of their own, so that a caller can leave at the timeout
+// whatever the client does.
+type lane struct {
+	servers *servers
+
+	mu      sync.Mutex
+	waiting []*batch
+	senders int
+	// outage is set while the breaker is open. Each opening starts an era, and
+	// disowns the senders of the last, which may hang.
+	outage error
+	era    int
+}
+
+// batch is requests that leave together.
+type batch struct {
+	// ctx ends when the batch is answered, fails, or has waited for the timeout.
+	ctx      context.Context
+	end      context.CancelFunc
+	era      int
+	slot     string
+	calls    []*call
+	requests int
+	answered atomic.Bool
+}
+
+// ticket is a request's place in a batch.
+type ticket struct {
+	lane            *lane
+	batch           *batch
+	call            *call
+	first, readings int
+}
+
+// join fails at once during an outage. It does not keep r.
+func (l *lane) join(r *request) (ticket, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.outage != nil {
+		return ticket{}, l.outage
+	}
+	if n := len(l.waiting); n == 0 || l.waiting[n-1].requests == maxBatch {
+		l.open(r.slot)
+	}
+	b := l.waiting[len(l.waiting)-1]
+	if b.requests++; len(b.calls) == 0 || l.servers.sharded() { // a script cannot cross slots
+		b.calls = append(b.calls, new(call))
+	}
+	c := b.calls[len(b.calls)-1]
+	return ticket{l, b, c, c.add(r), r.readings}, nil
+}
+
+func (l *lane) open(slot string) {
+	b := &batch{era: l.era, slot: slot}
+	b.ctx, b.end = context.WithTimeout(context.Background(), l.servers.timeout)
+	l.waiting = append(l.waiting, b)
+	if l.senders < maxSenders {
+		l.senders++
+		go l.send(l.era)
+	}
+}
+
+func (l *lane) send(era int) {
+	for b := l.next(era); b != nil; b = l.next(era) {
+		if err := run(b.ctx, l.servers.client, b.calls); err != nil {
+			_ = l.trip(b, err)
+		} else if !l.servers.mapped.Load() {
+			l.servers.mapped.Store(true)
+		}
+		b.answered.Store(true)
+		b.end()
+	}
+}
+
+// next returns nil when its sender is to stop.
+func (l *lane) next(era int) *batch {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if era != l.era {
+		return nil
+	}
+	if len(l.waiting) == 0 {
+		l.senders--
+		return nil
+	}
+	b := l.waiting[0]
+	l.waiting[0], l.waiting = nil, l.waiting[1:]
+	return b
+}
+
+// await returns ctx's error if the caller goes away, which is no outage.
+func (t ticket) await(ctx context.Context) (reply, error) {
+	select {
+	case <-t.batch.ctx.Done():
+	case <-ctx.Done():
+		if cause := context.Cause(ctx); errors.Is(cause, errOverdue) {
+			return reply{}, cause
+		}
+		return reply{}, ctx.Err()
+	}
+	switch {
+	case !t.batch.answered.Load():
+		return reply{}, t.lane.trip(t.batch, t.lane.servers.errTimeout)
+	case t.call.err != nil:
+		return reply{}, unavailable(t.call.err)
+	default:
+		return t.call.replyFrom(t.first, t.readings), nil
+	}
+}

@@ -1,0 +1,84 @@
+-- ARGV[1] is the claims of one or more requests, which are settled in order, each
+-- request as one. wire.go describes them and the reply.
+
+local PEEK, CHARGE, REFUND, LEAVE, FORGET = 0, 2, 3, 4, 5 -- 1 judges and strikes, but charges nothing
+local STRICT_WINDOW = 7
+local algorithms = { bucket, bucket, bucket, fixed, log, counter, log }
+
+local input, at, keysTaken = ARGV[1], 1, 0
+local reply, replies = { struct.pack('>d', now) }, 1
+
+local function nextKey()
+  keysTaken = keysTaken + 1
+  return KEYS[keysTaken]
+end
+
+-- judge reports a key's state, and starts it afresh if it cannot be read.
+local function judge(algorithm, c)
+  local readable, admits, x, y, z = pcall(algorithm.judge, c)
+  if not readable then
+    redis.call('DEL', c.key)
+    admits, x, y, z = algorithm.judge(c)
+  end
+  admits = admits or c.cost == 0
+  replies = replies + 1
+  reply[replies] = struct.pack('>BBddd', admits and 1 or 0, readable and 0 or 1, x, y, z)
+  return admits
+end
+
+local function unblocked(strikes)
+  local p = { key = nextKey() }
+  p.first, p.max, p.forgive, at = struct.unpack('>ddd', input, at)
+  local free = judge(penalty, p)
+  if free and strikes then
+    penalty.strike(p)
+  end
+  return free
+end
+
+-- A tier's key is listed beside the others, so that any instance can clear them all.
+local function charge(c)
+  local life = c.algorithm.charge(c)
+  if c.tiers then
+    if type(redis.pcall('SADD', c.tiers, c.key)) == 'table' then
+      redis.call('DEL', c.tiers) -- it is not a set
+      redis.call('SADD', c.tiers, c.key)
+    end
+    redis.call('PEXPIRE', c.tiers, math.max(lifetime(life), redis.call('PTTL', c.tiers)))
+  end
+end
+
+local claims, count, admitted = {}, 0, true
+while at <= #input do
+  count = count + 1
+  local c = claims[count] or {}
+  claims[count] = c
+  local verb, kind, last, dryRun, penalised, tiered
+  verb, kind, last, dryRun, penalised, tiered, c.cost, c.n, c.per, c.x, c.y, at = struct.unpack('>BBBBBBddddd', input, at)
+  c.key, c.algorithm = nextKey(), algorithms[kind]
+  c.tiers = tiered == 1 and nextKey()
+  c.grain = kind == STRICT_WINDOW and math.ceil(c.per / 32) or 1
+
+  if verb == FORGET then
+    redis.call('DEL', c.key)
+  elseif verb == REFUND or verb == LEAVE then
+    judge(c.algorithm, c)
+    pcall(c.algorithm.refund, c, verb == LEAVE) -- a damaged entry must not fail other requests
+  else
+    c.admits = judge(c.algorithm, c)
+    if penalised == 1 then
+      c.admits = unblocked(not c.admits and verb ~= PEEK) and c.admits
+    end
+    admitted = admitted and (c.admits or dryRun == 1)
+  end
+
+  if last == 1 then
+    for i = 1, verb == CHARGE and admitted and count or 0 do
+      if claims[i].admits and claims[i].cost > 0 then
+        charge(claims[i])
+      end
+    end
+    count, admitted = 0, true
+  end
+end
+return table.concat(reply)

@@ -1,0 +1,64 @@
+package redisstore
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"time"
+
+	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/store"
+)
+
+// A key's name is a stored format, and must not change:
+//
+//	prefix:v1:{digest}:guard:rule:what
+//
+// The braces choose a Cluster's slot. A key that must be beside another has that
+// one's digest in them, and its own after them.
+
+const (
+	strikesSuffix = "strikes"
+	tiersSuffix   = "tiers"
+)
+
+var kindCodes = [...]string{
+	algo.TokenBucket: "tb", algo.LeakyMeter: "lm", algo.LeakyBucket: "lb",
+	algo.FixedWindow: "fw", algo.SlidingLog: "sl", algo.SlidingCounter: "sc", algo.StrictWindow: "sw",
+}
+
+// suffixOf leaves out a window's n, so that its usage outlives a change of that.
+func suffixOf(spec algo.Spec) string {
+	if spec.Kind.IsBucket() {
+		return fmt.Sprintf("%s,%d,%v,%d", kindCodes[spec.Kind], spec.N, time.Duration(spec.Per), spec.Size)
+	}
+	return fmt.Sprintf("%s,%v", kindCodes[spec.Kind], time.Duration(spec.Per))
+}
+
+// stem is a claim's names without their last part. Names with one slot hold the same bytes in it.
+type stem struct{ text, slot string }
+
+func (l *ledger) stemOf(c *store.Claim) stem {
+	var buf [192]byte
+	b := append(append(buf[:0], l.prefix...), ":v1:{"...)
+	slotEnd := len(b) + base64.RawURLEncoding.EncodedLen(digestSize) + len("}")
+	if len(c.Group) > 0 {
+		b = l.appendDigest(append(l.appendDigest(b, c.Group), '}'), c.Key)
+	} else {
+		b = append(l.appendDigest(b, c.Key), '}')
+	}
+	b = append(append(b, ':'), l.Name...)
+	b = append(append(b, ':'), c.Meter.Rule.Name...)
+	text := string(append(b, ':'))
+	return stem{text, text[:slotEnd]}
+}
+
+const digestSize = 16
+
+// appendDigest covers the guard's name, so that the global keys of different
+// guards spread over a Cluster.
+func (l *ledger) appendDigest(dst, key []byte) []byte {
+	var buf [256]byte
+	sum := sha256.Sum256(append(append(append(buf[:0], l.Name...), 0), key...))
+	return base64.RawURLEncoding.AppendEncode(dst, sum[:digestSize])
+}

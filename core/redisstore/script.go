@@ -1,0 +1,99 @@
+package redisstore
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed lua
+var luaFiles embed.FS
+
+var (
+	source = assemble("exact", "state", "bucket", "fixed_window", "sliding_counter", "sliding_log", "penalty", "main")
+	script = redis.NewScript(source)
+
+	errBadReply = errors.New("the script's reply has the wrong length")
+)
+
+func assemble(names ...string) string {
+	var text strings.Builder
+	for _, name := range names {
+		file, _ := luaFiles.ReadFile("lua/" + name + ".lua") // it is embedded
+		text.Write(file)
+	}
+	return text.String()
+}
+
+// call is one run of the script, for one or more requests.
+type call struct {
+	keys     []string
+	claims   []byte
+	readings int
+
+	reply string
+	err   error
+}
+
+// add returns the number of the request's first reading.
+func (c *call) add(r *request) (first int) {
+	c.keys, c.claims, c.readings = append(c.keys, r.keys...), append(c.claims, r.claims...), c.readings+r.readings
+	return c.readings - r.readings
+}
+
+func (c *call) replyFrom(first, readings int) reply {
+	return reply{number(c.reply) * microsecond, c.reply[timeSize+first*readingSize:][:readings*readingSize]}
+}
+
+// once is a command that go-redis will not send again. By default it would, after
+// a lost reply, and charge a request up to four times.
+type once struct{ *redis.Cmd }
+
+func (once) NoRetry() bool { return true }
+
+// run makes calls in one round trip, or two if a server lacks the script, and
+// returns the first error.
+func run(ctx context.Context, client redis.UniversalClient, calls []*call) error {
+	send(ctx, client, calls, "evalsha", script.Hash())
+	if slices.ContainsFunc(calls, lacksScript) {
+		send(ctx, client, slices.DeleteFunc(slices.Clone(calls), func(c *call) bool { return !lacksScript(c) }), "eval", source)
+	}
+	for _, c := range calls {
+		if c.err != nil {
+			return c.err
+		}
+	}
+	return nil
+}
+
+func lacksScript(c *call) bool { return c.err != nil && redis.HasErrorPrefix(c.err, "NOSCRIPT") }
+
+func send(ctx context.Context, client redis.UniversalClient, calls []*call, command, body string) {
+	cmds := make([]redis.Cmder, len(calls))
+	for i, c := range calls {
+		args := append(make([]any, 0, len(c.keys)+4), command, body, len(c.keys))
+		for _, key := range c.keys {
+			args = append(args, key)
+		}
+		cmd := redis.NewCmd(ctx, append(args, c.claims)...)
+		cmd.SetFirstKeyPos(3)
+		cmds[i] = once{cmd}
+	}
+	// Each command keeps its own error.
+	if len(cmds) == 1 {
+		_ = client.Process(ctx, cmds[0])
+	} else {
+		pipe := client.Pipeline()
+		_ = pipe.BatchProcess(ctx, cmds...)
+		_, _ = pipe.Exec(ctx)
+	}
+	for i, c := range calls {
+		if c.reply, c.err = cmds[i].(once).Text(); c.err == nil && len(c.reply) != timeSize+c.readings*readingSize {
+			c.err = errBadReply
+		}
+	}
+}

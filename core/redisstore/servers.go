@@ -1,0 +1,87 @@
+package redisstore
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// servers gives each primary a lane, so that one shard's outage spares the others.
+type servers struct {
+	client     redis.UniversalClient
+	timeout    time.Duration
+	errTimeout error
+
+	// owner is nil unless keys are spread over shards.
+	owner func(slot string) (*redis.Client, error)
+	// mapped says that the client knows the shards. Until then, owner could block.
+	mapped atomic.Bool
+	first  *lane
+	lanes  sync.Map // of *lane by address
+
+	outages atomic.Int64
+}
+
+type cluster interface {
+	MasterForKey(ctx context.Context, key string) (*redis.Client, error)
+	ReloadState(ctx context.Context)
+}
+
+func newServers(client redis.UniversalClient, timeout time.Duration) *servers {
+	s := &servers{client: client, timeout: timeout, errTimeout: fmt.Errorf("no answer within %v", timeout)}
+	s.first = &lane{servers: s}
+	switch c := client.(type) {
+	case cluster:
+		s.owner = func(slot string) (*redis.Client, error) { return c.MasterForKey(context.Background(), slot) }
+	case *redis.Ring:
+		s.owner = c.GetShardClientForKey
+	}
+	// This spares the first request the dialling, and a Cluster's discovery.
+	go func() {
+		if script.Load(context.Background(), client).Err() == nil {
+			s.mapped.Store(true)
+		}
+	}()
+	return s
+}
+
+func (s *servers) sharded() bool { return s.owner != nil }
+
+func (s *servers) laneOf(slot string) *lane {
+	if !s.sharded() || !s.mapped.Load() {
+		return s.first
+	}
+	owner, err := s.owner(slot)
+	if err != nil {
+		return s.first
+	}
+	l, ok := s.lanes.Load(owner.Options().Addr)
+	if !ok {
+		l, _ = s.lanes.LoadOrStore(owner.Options().Addr, &lane{servers: s})
+	}
+	return l.(*lane)
+}
+
+// within gives up on f at the timeout, since by default go-redis does not.
+func within[T any](s *servers, f func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), s.timeout)
+	defer cancel()
+	var result T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = f(ctx)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		var none T
+		return none, s.errTimeout
+	}
+}

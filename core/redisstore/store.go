@@ -1,0 +1,106 @@
+// Package redisstore lets a fleet share its limits, on Redis or Valkey: a single
+// primary, Sentinel or Cluster.
+//
+// Decisions are those of the memory store, on the server's clock. When the server
+// does not answer in time, each instance limits from its own memory until it is back.
+package redisstore
+
+import (
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir-go/weir/internal/problems"
+	"github.com/weir-go/weir/internal/store"
+)
+
+const (
+	defaultPrefix  = "weir"
+	defaultTimeout = 100 * time.Millisecond
+)
+
+// Store is given to core.WithStore. Any number of limiters and guards can share
+// one, and several can share a client. It needs no closing; close the client.
+type Store struct{ seal }
+
+type seal = store.Seal
+
+// New returns a store on client, which can be left at its default options. It
+// does not wait for the server. It panics if an option is wrong.
+func New(client redis.UniversalClient, opts ...Option) *Store {
+	var faults problems.List
+	if client == nil || reflect.ValueOf(client).IsZero() {
+		faults.Addf("the client is nil")
+	}
+	s := settings{prefix: defaultPrefix, timeout: defaultTimeout}
+	for i, opt := range opts {
+		if opt.apply == nil {
+			faults.Addf("option %d is the zero Option", i+1)
+			continue
+		}
+		opt.apply(&s, &faults)
+	}
+	faults.Check("redisstore.New")
+
+	servers := newServers(client, s.timeout)
+	return &Store{store.NewSeal(func(t store.Tenant) store.Ledger {
+		return &ledger{Tenant: t, settings: s, servers: servers, local: store.Local{Memory: t.Memory}}
+	})}
+}
+
+// Option configures a [Store].
+type Option struct {
+	apply func(*settings, *problems.List)
+}
+
+type settings struct {
+	prefix  string
+	timeout time.Duration
+	policy  OutagePolicy
+}
+
+// WithPrefix starts the name of every key with prefix and a colon, in place of "weir:".
+func WithPrefix(prefix string) Option {
+	return Option{func(s *settings, faults *problems.List) {
+		if s.prefix = strings.TrimSuffix(prefix, ":"); s.prefix == "" || strings.ContainsAny(prefix, "{}") {
+			faults.Addf("WithPrefix needs text without braces, which choose a Cluster's slot, not %q", prefix)
+		}
+	}}
+}
+
+// WithTimeout is how long a request waits for the server, 100 ms by default. It
+// holds whatever the client's own timeouts are. Allow for at least three round trips.
+func WithTimeout(d time.Duration) Option {
+	return Option{func(s *settings, faults *problems.List) {
+		if d < time.Millisecond {
+			faults.Addf("WithTimeout must be at least 1ms, not %v", d)
+		}
+		s.timeout = d
+	}}
+}
+
+// OutagePolicy says who decides while the server does not answer.
+type OutagePolicy uint8
+
+const (
+	// LimitLocally, the default, applies each limit in this instance's memory. A
+	// key that this instance knows to be blocked stays blocked.
+	LimitLocally OutagePolicy = iota
+	// FailOpen admits everything.
+	FailOpen
+	// FailClosed admits nothing: a guard answers 503, and a limiter returns
+	// core.ErrUnavailable.
+	FailClosed
+)
+
+// WithOutagePolicy replaces [LimitLocally].
+func WithOutagePolicy(policy OutagePolicy) Option {
+	return Option{func(s *settings, faults *problems.List) {
+		if policy > FailClosed {
+			faults.Addf("%d is not an OutagePolicy", policy)
+		}
+		s.policy = policy
+	}}
+}

@@ -1,0 +1,130 @@
+package redisstore
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/store"
+)
+
+// The script's one argument is a run of claims, with big-endian doubles for numbers:
+//
+//	bytes:   verb, kind, last of its request, dry run, has a penalty, is a tier
+//	numbers: cost, n, per, x, y, and then a penalty's first, max and forgive
+//
+// x and y are a bucket's ceiling in a decision, and the receipt's microseconds
+// and nanoseconds in a refund. Each claim takes its key from KEYS, then its list
+// of tiers, then its penalty's. The reply is the time, and a reading for each
+// limit and penalty that was judged. None of this is stored, so it can change.
+
+const microsecond = 1000
+
+type verb byte
+
+// The first three verbs are the values of store.Mode.
+const (
+	refund verb = iota + 3
+	leave
+	forget
+)
+
+// request is claims that the script settles as one.
+type request struct {
+	slot     string
+	keys     []string
+	claims   []byte
+	readings int
+	last     int // where the latest claim starts
+}
+
+func (r *request) add(v verb, kind algo.Kind, dryRun, penalised, isTier bool) {
+	const lastAt = 2
+	if len(r.claims) > 0 {
+		r.claims[r.last+lastAt] = 0
+	}
+	r.last = len(r.claims)
+	r.claims = append(r.claims, byte(v), byte(kind), 1, flag(dryRun), flag(penalised), flag(isTier))
+}
+
+func (r *request) addNumbers(numbers ...int64) {
+	for _, n := range numbers {
+		r.claims = binary.BigEndian.AppendUint64(r.claims, math.Float64bits(float64(n)))
+	}
+}
+
+func flag(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func (r *request) decide(p part, mode store.Mode) {
+	var x, y int64
+	if p.twin.bucket != nil {
+		x, y = p.twin.bucket.Ceiling(p.Ask(false))
+	}
+	penalty := p.Meter.Rule.Penalty
+	r.add(verb(mode), p.Meter.Spec.Kind, p.DryRun, penalty != nil, p.twin.isTier)
+	r.addNumbers(p.Cost, p.twin.n, p.twin.per, x, y)
+	r.keys, r.readings = append(r.keys, p.stem.text+p.twin.suffix), r.readings+1
+	if p.twin.isTier {
+		r.keys = append(r.keys, p.stem.text+tiersSuffix)
+	}
+	if penalty != nil {
+		r.addNumbers(penalty.First, penalty.Max, penalty.Forgive)
+		r.keys, r.readings = append(r.keys, p.stem.text+strikesSuffix), r.readings+1
+	}
+}
+
+func (r *request) refund(p part, how store.Amendment) {
+	v := refund
+	if how == store.Leave {
+		v = leave
+	}
+	r.add(v, p.Meter.Spec.Kind, false, false, false)
+	r.addNumbers(p.Cost, p.twin.n, p.twin.per, p.Receipt/microsecond, p.Receipt%microsecond)
+	r.keys, r.readings = append(r.keys, p.stem.text+p.twin.suffix), r.readings+1
+}
+
+func (r *request) forget(keys ...string) {
+	for _, key := range keys {
+		r.add(forget, 0, false, false, false)
+		r.addNumbers(0, 0, 0, 0, 0)
+		r.keys = append(r.keys, key)
+	}
+}
+
+// newProbe charges a key of its own, because a server that is demoted or out of
+// memory still answers reads.
+func newProbe(slot string) *request {
+	r := &request{slot: slot, keys: []string{slot + ":probe"}, readings: 1}
+	r.add(verb(store.Charge), algo.FixedWindow, false, false, false)
+	r.addNumbers(1, 1e9, 1e9, 0, 0)
+	return r
+}
+
+// reading is the script's word on one key: its verdict, and the state that it
+// found, in the terms of that algorithm's judge.
+type reading struct {
+	admits, unreadable bool
+	x, y, z            int64
+}
+
+const timeSize, readingSize = 8, 2 + 3*8
+
+// reply is one request's part of the script's.
+type reply struct {
+	now      int64
+	readings string
+}
+
+func (r reply) reading(i int) reading {
+	s := r.readings[i*readingSize:]
+	return reading{s[0] == 1, s[1] == 1, number(s[2:]), number(s[10:]), number(s[18:])}
+}
+
+func number(s string) int64 {
+	return int64(min(math.Float64frombits(binary.BigEndian.Uint64([]byte(s[:8]))), 1<<62))
+}
