@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 
@@ -31,7 +32,7 @@ func (v *visit) claimLogin() (*rule, error) {
 	}
 
 	add(perIP, ip, nil, keys.OneClient, store.Refund)
-	if len(account) == 0 {
+	if v.blank = len(account) == 0; v.blank {
 		add(perPair, ip, nil, keys.OneClient, store.Refund)
 		add(perAccount, ip, nil, keys.OneClient, store.Refund)
 		return nil, nil
@@ -69,6 +70,7 @@ type attempt struct {
 	browser *device.Browser
 	charges [3]charge
 	keys    []byte // the charges' keys and groups, one after another
+	blank   bool
 	settled atomic.Bool
 }
 
@@ -95,7 +97,7 @@ func (v *visit) newAttempt(ctx context.Context) *attempt {
 	for i := range v.claims {
 		size += len(v.claims[i].Key) + len(v.claims[i].Group)
 	}
-	a := &attempt{Context: ctx, guard: v.guard, browser: v.browser, keys: make([]byte, 0, size)}
+	a := &attempt{Context: ctx, guard: v.guard, browser: v.browser, blank: v.blank, keys: make([]byte, 0, size)}
 	for i := range v.claims {
 		c := &v.claims[i]
 		a.keys = append(append(a.keys, c.Key...), c.Group...)
@@ -120,6 +122,11 @@ func Succeeded(ctx context.Context) (cookie string) {
 		return ""
 	}
 	cookie = Succeeded(a.Context) // an outer login guard's
+	if a.blank {
+		a.guard.rules[perAccount].warning.Do(func() {
+			a.guard.log(slog.LevelWarn, "a login succeeded with no account, so accounts are not protected; check the field given to keyfunc.Account")
+		})
+	}
 	// The store reports its own failures, and the attempt then only stays charged.
 	_ = a.guard.ledger.Amend(context.WithoutCancel(ctx), a.claims())
 	if a.browser != nil {

@@ -99,6 +99,9 @@ func (l Login) check(faults *problems.List) {
 			faults.Addf("DeviceSecrets[%d] must be at least %d bytes long, not %d", i, minSecret, len(secret))
 		}
 	}
+	if len(l.DeviceSecrets) > 0 && l.PerPair.unlimited() {
+		faults.Addf("DeviceSecrets needs a PerPair that limits, since a device's limit is of that size")
+	}
 	if l.DeviceLifetime != 0 && (l.DeviceLifetime < time.Second || l.DeviceLifetime > maxDeviceLifetime) {
 		faults.Addf("DeviceLifetime must be from 1s to 400 days, not %v", l.DeviceLifetime)
 	}

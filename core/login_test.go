@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"context"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -8,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/internal/testkit"
@@ -96,6 +99,34 @@ func TestEveryLayerDeniesInTheSameWords(t *testing.T) {
 	testkit.Equal(t, "different responses", len(said), 1)
 }
 
+func TestSuccessWithoutAnAccountIsReported(t *testing.T) {
+	for field, warnings := range map[string]int{"email": 0, "username": 1} {
+		log := new(testkit.Log)
+		g := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account(field)}, core.WithLogger(log.Logger()))
+		testkit.SignIn(g, ann, "ann")
+		testkit.SignIn(g, ann, "ann")
+		testkit.Equal(t, "warnings", strings.Count(log.String(), "no account"), warnings)
+	}
+}
+
+func TestLayersCanBeTurnedOffOrQueue(t *testing.T) {
+	off := core.FromRate(rate.Inf, 0)
+	g := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerPair: off, PerAccount: off}, frozen())
+	testkit.Equal(t, "guesses", testkit.Guesses(g, 120, ann, "ann"), 100)
+
+	g = core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerIP: core.LeakyBucket(1, time.Hour, 1)}, frozen())
+	testkit.SignIn(g, ann, "ann")
+	testkit.Equal(t, "guesses after a success", testkit.Guesses(g, 2, ann, "ann"), 1)
+}
+
+func TestLoginKeepsTheRequestsContext(t *testing.T) {
+	type traceKey struct{}
+	g, seen := devices(new(testkit.Clock), "login"), false
+	r := testkit.Attempt(ann, "ann").WithContext(context.WithValue(t.Context(), traceKey{}, true))
+	testkit.Serve(g, r, func(_ http.ResponseWriter, r *http.Request) { seen = r.Context().Value(traceKey{}) != nil })
+	testkit.Equal(t, "seen", seen, true)
+}
+
 func TestStrikesSurviveAFloodAtTheCap(t *testing.T) {
 	clock := new(testkit.Clock)
 	g := core.NewGuard([]core.Rule{{
@@ -113,4 +144,9 @@ func TestNewLoginGuardListsEveryProblem(t *testing.T) {
 	testkit.Panics(t, func() {
 		core.NewLoginGuard(core.Login{DeviceSecrets: [][]byte{[]byte("short")}, Penalty: core.Penalty{Block: time.Hour, Max: time.Minute}}, core.WithHeaders())
 	}, "6 problems", "IP is missing", "Account is missing", "32 bytes", "Penalty.Max", "Penalty.Forgive", "WithHeaders does not apply")
+	queue := core.LeakyBucket(1, time.Second, 1)
+	testkit.Panics(t, func() { core.NewLoginGuard(core.Login{PerIP: queue, PerAccount: queue, DeviceLifetime: -1}) }, "LeakyBucket", "400 days", "needs DeviceSecrets")
+	testkit.Panics(t, func() {
+		core.NewLoginGuard(core.Login{PerPair: core.FromRate(rate.Inf, 0), DeviceSecrets: [][]byte{testkit.Secret("a")}})
+	}, "needs a PerPair")
 }

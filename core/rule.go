@@ -53,7 +53,7 @@ type rule struct {
 	// denial is the default body of a 429 from this rule alone.
 	denial []byte
 
-	errorLog, tierWarning *rate.Sometimes
+	errorLog, warning *rate.Sometimes
 }
 
 func checkRules(faults *problems.List, rules []Rule) {
@@ -92,14 +92,14 @@ func (g *Guard) newRule(r Rule, shownAs string) rule {
 	stored := store.NewRule(g.memory, r.Name, r.Limit.spec, r.Penalty.algorithm())
 	stored.Tiered = r.LimitFor != nil
 	return rule{
-		Rule:        r,
-		key:         r.Key.def(),
-		stored:      stored,
-		shownAs:     shownAs,
-		policy:      -1,
-		denial:      headers.NewDenial([]string{shownAs}, time.Second).Problem(),
-		errorLog:    onceAMinute(),
-		tierWarning: onceAMinute(),
+		Rule:     r,
+		key:      r.Key.def(),
+		stored:   stored,
+		shownAs:  shownAs,
+		policy:   -1,
+		denial:   headers.NewDenial([]string{shownAs}, time.Second).Problem(),
+		errorLog: onceAMinute(),
+		warning:  onceAMinute(),
 	}
 }
 
@@ -115,7 +115,7 @@ func (g *Guard) meterFor(r *rule, req Request) *store.Meter {
 	if m := r.stored.Meter(limit.spec); m != nil {
 		return m
 	}
-	r.tierWarning.Do(func() {
+	r.warning.Do(func() {
 		g.log(slog.LevelWarn, "LimitFor has returned too many distinct limits, so the rule's own applies",
 			slog.String("rule", r.Name), slog.Int("max_limits", store.MaxLimits), slog.String("limit", limit.String()))
 	})

@@ -28,6 +28,8 @@ type visit struct {
 	tooCostly []string
 	// browser is set on a login with trusted devices.
 	browser *device.Browser
+	// blank says that a login names no account.
+	blank bool
 
 	fields [24]headers.Field
 }

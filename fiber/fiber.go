@@ -5,6 +5,8 @@
 package fiberlimit
 
 import (
+	"context"
+
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/weir-go/weir/core"
@@ -31,16 +33,24 @@ func Middleware(guard *core.Guard) fiber.Handler {
 		}
 		if answer.Context != nil {
 			c.SetUserContext(answer.Context)
+			c.Locals(contextKey{}, answer.Context)
 		}
 		return c.Next()
 	}
 }
 
+// contextKey keeps a login's context, since middleware often replaces fiber's whole.
+type contextKey struct{}
+
 // Succeeded reports that a login guard's request had the right password. Call it
 // before writing the response, since it may set a cookie. Calling it twice, or
 // with no login guard in front, does nothing.
 func Succeeded(c *fiber.Ctx) {
-	if cookie := core.Succeeded(c.UserContext()); cookie != "" {
+	ctx, ok := c.Locals(contextKey{}).(context.Context)
+	if !ok {
+		return
+	}
+	if cookie := core.Succeeded(ctx); cookie != "" {
 		c.Response().Header.Add(fiber.HeaderSetCookie, cookie)
 	}
 }

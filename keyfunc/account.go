@@ -29,7 +29,12 @@ func Account(field string, opts ...AccountOption) core.Key {
 		s.maxBody = defaultMaxBody
 	}
 	faults.Check("keyfunc.Account")
-	return s.key(fmt.Sprintf("%d %s", s.maxBody, path), func(src core.Source) (string, error) {
+	return s.key(fmt.Sprintln(s.maxBody, s.jsonOnly, path), func(src core.Source) (string, error) {
+		if s.jsonOnly {
+			if err := account.CheckJSON(src); err != nil {
+				return "", err
+			}
+		}
 		return account.FromField(src, path, s.maxBody)
 	})
 }
@@ -39,8 +44,8 @@ func Account(field string, opts ...AccountOption) core.Key {
 func BasicAccount(opts ...AccountOption) core.Key {
 	var faults problems.List
 	s := configureAccount(&faults, opts)
-	if s.maxBody != 0 {
-		faults.Addf("MaxBody does not apply here")
+	if s.maxBody != 0 || s.jsonOnly {
+		faults.Addf("an option about the body does not apply here")
 	}
 	faults.Check("keyfunc.BasicAccount")
 	return s.key("basic", func(src core.Source) (string, error) { return account.FromBasic(src) })
@@ -68,6 +73,13 @@ func MaxBody(bytes int) AccountOption {
 	}}
 }
 
+// JSONOnly refuses, with a 415, any request that is not application/json. Use it
+// if the handler binds a struct without form tags by gin's ShouldBind or fiber's
+// BodyParser: a form could fill it under a Go field's name, which Weir cannot know.
+func JSONOnly() AccountOption {
+	return AccountOption{func(s *accountSettings, _ *problems.List) { s.jsonOnly = true }}
+}
+
 // Normalize replaces the default normaliser, which trims, applies NFKC and folds
 // case. It should merge exactly the spellings that the application takes for one account.
 func Normalize(normalize func(string) string) AccountOption {
@@ -81,6 +93,7 @@ func Normalize(normalize func(string) string) AccountOption {
 
 type accountSettings struct {
 	maxBody   int
+	jsonOnly  bool
 	normalize func(string) string
 }
 

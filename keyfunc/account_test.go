@@ -68,6 +68,7 @@ func TestWhichLoginsShareAnAccount(t *testing.T) {
 		"a number":               {email, post(`{"email":42}`, asJSON), attempt(bob, "42"), true},
 		"a nested field":         {nested, post(`{"user":{"email":"ann"}}`, asJSON), testkit.Post(bob, "/", "user[email]=ann", asForm), true},
 		"Basic":                  {either, testkit.Get(ann, basic("Ann:pass:word")), attempt(bob, "ann"), true},
+		"a token is not Basic":   {either, attempt(ann, "ann", "Authorization: Bearer t"), attempt(bob, "ann"), true},
 		"one pair":               {pair, attempt(ann, "ann"), attempt(ann, "ANN"), true},
 		"pairs keep their edges": {pair, attempt("203.0.113.1", "1ann"), attempt("203.0.113.11", "ann"), false},
 	} {
@@ -115,6 +116,12 @@ func TestHugeBodyIsRefusedAfterLittleReading(t *testing.T) {
 		r.Body, r.ContentLength = io.NopCloser(io.LimitReader(body, 100<<20)), length
 		testkit.Equal(t, "the status", testkit.Send(once(keyfunc.Account("email")), r).Code, http.StatusRequestEntityTooLarge)
 		testkit.Equal(t, "bytes read", body.read, most)
+	}
+}
+
+func TestJSONOnlyRefusesForms(t *testing.T) {
+	for kind, status := range map[string]int{asJSON + "; charset=utf-8": 200, asForm: 415, "Content-Type: application/jsonx": 415, "Accept: */*": 415} {
+		testkit.Equal(t, kind, testkit.Send(once(keyfunc.Account("email", keyfunc.JSONOnly())), post(`{"email":"a"}`, kind)).Code, status)
 	}
 }
 

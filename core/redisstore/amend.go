@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -13,9 +12,6 @@ import (
 )
 
 func (l *ledger) Amend(ctx context.Context, claims []store.Claim) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	return l.amend(ctx, l.appendParts(nil, claims))
 }
 
@@ -27,11 +23,10 @@ func (l *ledger) amend(ctx context.Context, parts []part) (err error) {
 		}
 	}
 	parts = slices.DeleteFunc(parts, func(p part) bool { return p.Decider != store.ByStore && p.Amendment != store.Reset })
-	start := time.Now()
+	ctx, cancel := l.withDeadline(ctx)
+	defer cancel()
 	for _, group := range l.groups(parts) {
-		late, cancel := l.remainder(ctx, start)
-		err = errors.Join(err, l.amendGroup(late, group))
-		cancel()
+		err = errors.Join(err, l.amendGroup(ctx, group))
 	}
 	return err
 }

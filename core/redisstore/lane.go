@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 )
@@ -113,10 +112,7 @@ func (t ticket) await(ctx context.Context) (reply, error) {
 	select {
 	case <-t.batch.ctx.Done():
 	case <-ctx.Done():
-		if cause := context.Cause(ctx); errors.Is(cause, errOverdue) {
-			return reply{}, cause
-		}
-		return reply{}, ctx.Err()
+		return reply{}, ended(ctx)
 	}
 	switch {
 	case !t.batch.answered.Load():

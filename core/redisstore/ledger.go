@@ -34,9 +34,6 @@ type part struct {
 func (l *ledger) Degraded() bool { return l.servers.outages.Load() > 0 }
 
 func (l *ledger) Decide(ctx context.Context, claims []store.Claim, mode store.Mode) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	var few [4]part
 	parts := l.appendParts(few[:0], claims)
 	if !l.servers.sharded() {
@@ -75,6 +72,9 @@ func (l *ledger) decide(ctx context.Context, parts []part, mode store.Mode) erro
 
 // ask makes a request, and reports how it went unless the breaker was open.
 func (l *ledger) ask(ctx context.Context, r *request) (reply, error) {
+	if ctx.Err() != nil {
+		return reply{}, ended(ctx)
+	}
 	t, err := l.servers.laneOf(r.slot).join(r)
 	if err != nil {
 		return reply{}, err

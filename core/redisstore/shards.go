@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/weir-go/weir/internal/store"
 )
@@ -15,15 +14,14 @@ var errOverdue = unavailable(errors.New("earlier shards used up the timeout"))
 // decideInTurn charges the groups of claims that share a slot one after another.
 // After a denial the rest are only judged, and the earlier ones are refunded.
 func (l *ledger) decideInTurn(ctx context.Context, parts []part, mode store.Mode) (err error) {
-	start, refused := time.Now(), false
-	for i, group := range l.groups(parts) {
-		if i == 0 {
-			err = l.decide(ctx, group, mode)
-		} else {
-			late, cancel := l.remainder(ctx, start)
-			err = l.decide(late, group, mode)
-			cancel()
-		}
+	groups, refused := l.groups(parts), false
+	if len(groups) == 1 {
+		return l.decide(ctx, parts, mode)
+	}
+	ctx, cancel := l.withDeadline(ctx)
+	defer cancel()
+	for _, group := range groups {
+		err = l.decide(ctx, group, mode)
 		if refused = refused || err != nil || slices.ContainsFunc(group, denies); refused {
 			mode = min(mode, store.Refuse)
 		}
@@ -32,7 +30,7 @@ func (l *ledger) decideInTurn(ctx context.Context, parts []part, mode store.Mode
 		}
 	}
 	if refused {
-		l.takeBack(context.WithoutCancel(ctx), parts, start)
+		l.takeBack(ctx, parts)
 	}
 	return err
 }
@@ -53,18 +51,37 @@ func (l *ledger) groups(parts []part) (groups [][]part) {
 	return groups
 }
 
-// remainder is what is left of a request's timeout. A healthy shard still gets a
-// quarter of it after another has hung.
-func (l *ledger) remainder(ctx context.Context, start time.Time) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, max(l.timeout-time.Since(start), l.timeout/4), errOverdue)
+// withDeadline bounds a run of calls. The extra half lets healthy shards answer
+// after another has hung.
+func (l *ledger) withDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, l.timeout*3/2, errOverdue)
 }
 
-func (l *ledger) takeBack(ctx context.Context, parts []part, start time.Time) {
-	charged := slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return !p.Charged })
-	for _, p := range charged {
-		p.Amendment, p.Charged = p.Undo(), false
+// ended returns ctx's error, or errOverdue if the deadline was the store's own.
+func ended(ctx context.Context) error {
+	if errors.Is(context.Cause(ctx), errOverdue) {
+		return errOverdue
 	}
-	ctx, cancel := l.remainder(ctx, start)
-	defer cancel()
-	_ = l.amend(ctx, charged) // a failure is reported, and admits nobody
+	return ctx.Err()
+}
+
+// takeBack finishes even if the request does not wait for it.
+func (l *ledger) takeBack(ctx context.Context, parts []part) {
+	var charged []part
+	for _, p := range parts {
+		if p.Charged {
+			refund := *p.Claim
+			refund.Key, refund.Amendment, p.Charged = slices.Clone(p.Key), p.Undo(), false
+			charged = append(charged, part{Claim: &refund, twin: p.twin, stem: p.stem})
+		}
+	}
+	if len(charged) == 0 {
+		return
+	}
+	done := make(chan error, 1) // a failure is reported, and admits nobody
+	go func() { done <- l.amend(context.WithoutCancel(ctx), charged) }()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
 }

@@ -25,6 +25,7 @@ var (
 	errTwoTypes  = keys.Refuse(http.StatusBadRequest, "The request has more than one Content-Type.")
 	errEncoded   = keys.Refuse(http.StatusUnsupportedMediaType, "The request body has a Content-Encoding. Send it uncompressed.")
 	errMediaType = keys.Refuse(http.StatusUnsupportedMediaType, "The request body must be JSON, or a form with a form's Content-Type.")
+	errNotJSON   = keys.Refuse(http.StatusUnsupportedMediaType, "The request body must be JSON, with the Content-Type application/json.")
 
 	errDrained = errors.New("keyfunc.Account: earlier middleware consumed the request body and left no parsed form; " +
 		"run the guard before it, or have it restore the body")
@@ -46,6 +47,14 @@ func FromField(r Request, field Field, maxBody int) (string, error) {
 	}
 	s.body(r, maxBody)
 	return s.name, s.err
+}
+
+// CheckJSON refuses a request that a binder would not read as JSON.
+func CheckJSON(r Request) error {
+	if contentType, _ := r.HeaderLine("Content-Type", 0); strings.TrimSpace(strings.Split(contentType, ";")[0]) != "application/json" {
+		return errNotJSON
+	}
+	return nil
 }
 
 // search is the account found so far, or the first reason to refuse.

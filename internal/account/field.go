@@ -8,13 +8,13 @@ import (
 // Field is where a request holds its account.
 type Field struct {
 	path string // names joined by dots
-	leaf string // the last of them
+	leaf string // the last of them, without joiners
 }
 
 // NewField reads "email", "user.email" or "user[email]". It is not ok if a name is empty.
 func NewField(text string) (f Field, ok bool) {
 	names := strings.Split(dotted(strings.TrimSpace(text)), ".")
-	return Field{strings.Join(names, "."), names[len(names)-1]}, !slices.Contains(names, "")
+	return Field{strings.Join(names, "."), joiners.Replace(names[len(names)-1])}, !slices.Contains(names, "")
 }
 
 func (f Field) String() string { return f.path }
@@ -26,14 +26,20 @@ var brackets = strings.NewReplacer("[]", "", "[", ".", "]", "")
 func dotted(name string) string { return brackets.Replace(name) }
 
 // isNamed reports whether some binder would fill the field from a form's name.
-// Gin and echo give a nested field the value of its bare leaf, and gin's maps
-// ignore what follows the first bracket pair.
+// Gin and echo give a nested field the value of its bare leaf, fiber reaches an
+// embedded struct's fields through its name, and gin's maps ignore what follows
+// the first bracket pair.
 func (f Field) isNamed(name string) bool {
-	if strings.EqualFold(name, f.leaf) {
-		return true
-	}
 	mapped, _, _ := strings.Cut(name, "]")
-	return strings.EqualFold(dotted(name), f.path) || strings.EqualFold(dotted(mapped), f.path)
+	return f.endsInLeaf(dotted(name)) || f.endsInLeaf(dotted(mapped))
+}
+
+// A form binder goes by the Go name of a field that has no form tag, so that
+// "UserName" may fill "user_name".
+var joiners = strings.NewReplacer("_", "", "-", "")
+
+func (f Field) endsInLeaf(name string) bool {
+	return strings.EqualFold(joiners.Replace(name[strings.LastIndexByte(name, '.')+1:]), f.leaf)
 }
 
 // below returns the rest of path, if name is its beginning.

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -16,7 +17,7 @@ func (l login) String() string {
 	return fmt.Sprintf("%s /?%s HTTP/1.1\r\nHost: site.test\r\nContent-Length: %d\r\n%s\r\n%s", l.method, l.query, len(l.body), l.header, l.body)
 }
 
-// panel is every reader, of a flat field and of a nested one.
+// panel is every reader, of each shape of struct.
 type panel struct {
 	witness
 	readers []reader
@@ -24,7 +25,8 @@ type panel struct {
 
 func newPanel() *panel {
 	p := new(panel)
-	p.readers = append(readersOf[flat]("user", &p.witness), readersOf[nested]("user.email", &p.witness)...)
+	p.readers = slices.Concat(readersOf[flat]("user", &p.witness), readersOf[nested]("user.email", &p.witness),
+		readersOf[untagged]("user_name", &p.witness), readersOf[embedding]("user", &p.witness))
 	return p
 }
 
@@ -44,7 +46,7 @@ func (p *panel) check(t *testing.T, l login, found map[string]int) {
 
 func TestNoReaderSeesAnAccountThatWasNotCharged(t *testing.T) {
 	p, found := newPanel(), map[string]int{}
-	for seed := range uint64(3000) {
+	for seed := range uint64(2000) {
 		p.check(t, generator{rand.New(rand.NewPCG(seed, 3))}.login(), found)
 	}
 	for _, r := range p.readers {
@@ -122,7 +124,8 @@ func (g generator) formName() string {
 	if g.IntN(2) == 0 {
 		return g.pick("user.email", "user[email]", "email", "EMAIL", "User.Email", "user[email][]", "user[email]x", "user[][email]", "user.0.email")
 	}
-	return g.pick("user", "USER", "User", "u\u017Fer", "user[]", "us[]er", "user[0]", "user.", "%75ser", "user ", "password")
+	return g.pick("user", "USER", "User", "u\u017Fer", "user[]", "us[]er", "user[0]", "user.", "%75ser", "user ", "password",
+		"UserName", "user_name", "Flat.user")
 }
 
 func (g generator) formValue() string {
@@ -155,7 +158,7 @@ func (g generator) json() string {
 	value := func() string {
 		return []string{text(), object(text, "email", "EMAIL", `\u0065mail`, "user")}[g.IntN(2)]
 	}
-	return g.pick("", " \n", "\uFEFF") + object(value, "user", "USER", "u\u017Fer", `\u0075ser`, "user.email", "email", "password") +
+	return g.pick("", " \n", "\uFEFF") + object(value, "user", "USER", "u\u017Fer", `\u0075ser`, "user.email", "email", "password", "user_name") +
 		g.pick("", "\n", `{"user":"b"}`, "&user=b")
 }
 

@@ -2,6 +2,7 @@ package frameworks
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"net"
 
@@ -45,7 +46,10 @@ func onFiber(c *fiber.Ctx, handle func(suite.Exchange)) (err error) {
 		Send:      func(status int, body string) { err = c.Status(status).SendString(body) },
 		Fail:      func(status int) { err = fiber.NewError(status) },
 		FormValue: func(name string) string { return c.FormValue(name) },
-		Succeeded: func() { fiberlimit.Succeeded(c) },
+		Succeeded: func() {
+			c.SetUserContext(context.Background()) // as careless middleware does
+			fiberlimit.Succeeded(c)
+		},
 		Stream: func(events <-chan string) {
 			c.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
 				for event := range events {

@@ -23,7 +23,7 @@ import (
 
 // credentials is what a handler binds a login to.
 type credentials interface {
-	flat | nested
+	flat | nested | untagged | embedding
 	account() string
 }
 
@@ -37,8 +37,18 @@ type nested struct {
 	} `json:"user" form:"user" query:"user" xml:"user" yaml:"user"`
 }
 
-func (c flat) account() string   { return c.User }
-func (c nested) account() string { return c.User.Email }
+// untagged is bound from a form by its field's Go name.
+type untagged struct {
+	UserName string `json:"user_name"`
+}
+
+type Flat = flat
+
+type embedding struct{ Flat }
+
+func (c untagged) account() string { return c.UserName }
+func (c flat) account() string     { return c.User }
+func (c nested) account() string   { return c.User.Email }
 
 // bound ignores the binder's error, as a careless handler does.
 func bound[C credentials](bind func(any) error) string {

@@ -1,0 +1,131 @@
+package redisstore_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/conformance"
+	"github.com/weir-go/weir/internal/redistest"
+	"github.com/weir-go/weir/internal/testkit"
+	"github.com/weir-go/weir/keyfunc"
+	"github.com/weir-go/weir/nethttp"
+)
+
+// timeline is one seed's run of memory and Redis on one clock.
+type timeline struct {
+	*testing.T
+	*rand.Rand
+	clock   *testkit.Clock
+	options [2][]core.Option
+}
+
+func eachTimeline(t *testing.T, seeds uint64, run func(*timeline)) {
+	for _, program := range []string{redistest.Redis, redistest.Valkey} {
+		t.Run(program, func(t *testing.T) {
+			clock := new(testkit.Clock)
+			store := storeOn(clock, redistest.Start(t, program).Client())
+			for seed := range seeds {
+				rng := rand.New(rand.NewPCG(seed, 5))
+				clock.Set(testkit.Epoch.Add(time.Duration(rng.Int64N(1e12)) * time.Microsecond))
+				inMemory := []core.Option{core.WithClock(clock.Now), core.WithMaxKeys(100)}
+				run(&timeline{t, rng, clock, [2][]core.Option{inMemory, append(inMemory, store, freshName())}})
+				if t.Failed() {
+					t.Fatalf("at seed %d", seed)
+				}
+			}
+		})
+	}
+}
+
+// span is often not a whole number of microseconds.
+func (tl *timeline) span() time.Duration {
+	longest := []time.Duration{time.Millisecond, time.Minute, 92*24*time.Hour - time.Millisecond}[tl.IntN(3)]
+	return (time.Millisecond + time.Duration(tl.Int64N(int64(longest)))).Truncate([]time.Duration{1, time.Millisecond}[tl.IntN(2)])
+}
+
+// limit never queues: a wait would take real time.
+func (tl *timeline) limit(n int, span time.Duration) core.Limit {
+	return conformance.Limits(n, span)[[]int{0, 1, 3, 4, 5, 6}[tl.IntN(6)]]
+}
+
+func TestLuaDecidesAsGoDoes(t *testing.T) {
+	eachTimeline(t, 140, func(tl *timeline) {
+		n, span := 1+tl.IntN([]int{4, 100, 1e9}[tl.IntN(3)]), tl.span()
+		limit := conformance.Limits(n, span)[tl.IntN(7)]
+		inMemory, onRedis := core.NewLimiter(limit, tl.options[0]...), core.NewLimiter(limit, tl.options[1]...)
+		for step := range 40 {
+			cost := tl.IntN([]int{2, n/16 + 2, n + 1}[tl.IntN(3)])
+			want, _ := inMemory.AllowN(tl.Context(), "k", cost)
+			got, err := onRedis.AllowN(tl.Context(), "k", cost)
+			testkit.NoError(tl, err)
+			testkit.Equal(tl, fmt.Sprintf("%v: step %d, of cost %d,", limit, step, cost), got, want)
+			// Memory may forget a spent key, so the clock steps back only over a live one.
+			if tl.IntN(8) == 0 && want.ResetAfter > 0 {
+				tl.clock.Advance(-time.Duration(tl.Int64N(int64(span))).Truncate(time.Microsecond))
+			} else {
+				tl.clock.Advance(conformance.NextStep(tl.Rand, span/time.Duration(1+tl.IntN(2)*15), want))
+			}
+		}
+	})
+}
+
+func whole(w *httptest.ResponseRecorder) string { return fmt.Sprint(w.Code, w.Header(), w.Body) }
+
+func TestLuaGuardsAsGoDoes(t *testing.T) {
+	number := func(header string) func(core.Request) int {
+		return func(r core.Request) int {
+			n, _ := strconv.Atoi(r.Header(header))
+			return n
+		}
+	}
+	eachTimeline(t, 40, func(tl *timeline) {
+		span := tl.span()
+		tiers := []core.Limit{{}, core.SlidingLog(3, span), core.SlidingLog(9, span), tl.limit(5, span)}
+		rules := []core.Rule{
+			{Name: "ip", Key: keyfunc.IP(), Limit: tl.limit(4, span), Penalty: core.Penalty{Block: max(span/7, time.Millisecond), Max: span, Forgive: span}},
+			{Name: "tier", Key: keyfunc.IP(), Limit: tl.limit(6, span), LimitFor: func(r core.Request) core.Limit { return tiers[number("Tier")(r)] }},
+			{Name: "trial", Key: keyfunc.Global(), Limit: tl.limit(2, span), DryRun: true},
+			{Name: "all", Key: keyfunc.Global(), Limit: tl.limit(12, span), Cost: number("Cost")},
+		}
+		inMemory, onRedis := core.NewGuard(rules, tl.options[0]...), core.NewGuard(rules, tl.options[1]...)
+		for range 80 {
+			r := testkit.Get([]string{ann, bob}[tl.IntN(2)], fmt.Sprint("Cost: ", tl.IntN(4)), fmt.Sprint("Tier: ", tl.IntN(4)))
+			testkit.Equal(tl, "the response", whole(testkit.Send(onRedis, r)), whole(testkit.Send(inMemory, r)))
+			tl.clock.Advance(conformance.NextStep(tl.Rand, span/8, core.Decision{}))
+		}
+	})
+}
+
+func TestLuaRefundsAsGoDoes(t *testing.T) {
+	eachTimeline(t, 60, func(tl *timeline) {
+		span := tl.span()
+		login := core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerPair: tl.limit(6, span), PerIP: tl.limit(7, span), PerAccount: tl.limit(9, span)}
+		var guards [2]*core.Guard
+		var open [2][]context.Context
+		for i := range guards {
+			guards[i] = core.NewLoginGuard(login, append(tl.options[i], core.WithDecisionInContext())...)
+		}
+		for range 60 {
+			var outcomes [2]string
+			peer, succeeds := []string{ann, bob}[tl.IntN(2)], tl.IntN(12)
+			for i, g := range guards {
+				answer := g.Check(testkit.AsRequest(testkit.Attempt(peer, "a")), nethttp.Header{})
+				if outcomes[i] = http.StatusText(answer.Status); answer.Context != nil {
+					outcomes[i], open[i] = fmt.Sprint(core.DecisionFrom(answer.Context)), append(open[i], answer.Context)
+				}
+				if succeeds < min(len(open[i]), 6) {
+					core.Succeeded(open[i][len(open[i])-1-succeeds])
+				}
+			}
+			testkit.Equal(tl, fmt.Sprint("the outcome under ", login.PerPair, login.PerIP, login.PerAccount), outcomes[1], outcomes[0])
+			tl.clock.Advance(conformance.NextStep(tl.Rand, span/6, core.Decision{}))
+		}
+	})
+}

@@ -1,0 +1,274 @@
+//go:build unix
+
+package redisstore_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/core/redisstore"
+	"github.com/weir-go/weir/internal/redistest"
+	"github.com/weir-go/weir/internal/testkit"
+	"github.com/weir-go/weir/keyfunc"
+)
+
+// The timeout is long enough for a busy machine, and far below go-redis's 5 s.
+const timeout = 500 * time.Millisecond
+
+var three = core.SlidingLog(3, time.Hour)
+
+// instance is a limiter that checks how long each call takes.
+type instance struct {
+	*testing.T
+	*core.Limiter
+	log     *testkit.Log
+	options []core.Option
+}
+
+func newInstance(t *testing.T, client redis.UniversalClient, opts ...redisstore.Option) instance {
+	in := instance{T: t, log: new(testkit.Log)}
+	store := redisstore.New(client, append(opts, redisstore.WithTimeout(timeout))...)
+	in.options = []core.Option{core.WithStore(store), core.WithName("api"), core.WithLogger(in.log.Logger())}
+	in.Limiter = core.NewLimiter(three, in.options...)
+	return in
+}
+
+// calls writes a call as + or -, or as L or l if the store did not decide it.
+func (in instance) calls(key string, n int) (outcomes string) {
+	in.Helper()
+	for range n {
+		start := time.Now()
+		d := allow(in.T, in.Limiter, key)
+		if took := time.Since(start); took > 2*timeout {
+			in.Errorf("a call took %v", took)
+		}
+		outcomes += map[[2]bool]string{{true, false}: "+", {false, false}: "-", {true, true}: "L", {false, true}: "l"}[[2]bool{d.Allowed, d.Degraded}]
+	}
+	return outcomes
+}
+
+func (in instance) expect(key, want string) {
+	in.Helper()
+	testkit.Equal(in, "the calls for "+key, in.calls(key, len(want)), want)
+}
+
+func (in instance) recovers(key string) {
+	in.Helper()
+	testkit.Eventually(in, 3*time.Second, "the store to decide again", func() bool {
+		d, err := in.Peek(in.Context(), key)
+		return err == nil && !d.Degraded
+	})
+}
+
+func TestFaultsAreSurvived(t *testing.T) {
+	type server = *redistest.Server
+	for name, fault := range map[string]struct{ start, end func(server) }{
+		"paused": {server.Pause, server.Resume},
+		"killed": {server.Kill, server.Restart},
+		"out of memory": {
+			func(s server) { s.Do("config set maxmemory 1") },
+			func(s server) { s.Do("config set maxmemory 0") },
+		},
+		"demoted": {
+			func(s server) { s.Do("replicaof 127.0.0.1 " + s.Port()) },
+			func(s server) { s.Do("replicaof no one") },
+		},
+	} {
+		for _, program := range []string{redistest.Redis, redistest.Valkey} {
+			t.Run(name+" "+program, func(t *testing.T) {
+				t.Parallel()
+				s := redistest.Start(t, program)
+				in := newInstance(t, s.Client())
+				in.expect("denied", "+++-")
+				in.expect("used up", "+++")
+
+				fault.start(s)
+				in.expect("new", "L")
+				start := time.Now()
+				in.expect("new", "LLlllllll")
+				in.expect("denied", "ll")
+				in.expect("used up", "ll")
+				if took := time.Since(start); took > timeout {
+					t.Errorf("the breaker let later calls wait for %v", took)
+				}
+				if err := in.Reset(t.Context(), "denied"); !errors.Is(err, core.ErrUnavailable) {
+					t.Errorf("Reset = %v", err)
+				}
+				time.Sleep(timeout + 700*time.Millisecond) // so that probes fail too
+				in.expect("denied", "l")
+
+				fault.end(s)
+				in.recovers("any")
+				in.expect("later", "+++-")
+				testkit.Contains(t, in.log.String(), "the store has failed", "the store is back")
+			})
+		}
+	}
+}
+
+func TestOtherOutagePolicies(t *testing.T) {
+	s := redistest.Start(t, redistest.Redis)
+	client := s.Client()
+	open, closed := newInstance(t, client, redisstore.WithOutagePolicy(redisstore.FailOpen)), newInstance(t, client, redisstore.WithOutagePolicy(redisstore.FailClosed))
+	open.expect("k", "+++-")
+	s.Kill()
+	open.expect("k", "LLLLL")
+	if _, err := closed.Allow(t.Context(), "k"); !errors.Is(err, core.ErrUnavailable) {
+		t.Errorf("failing closed gave %v", err)
+	}
+	send := func(in instance, dryRun bool) string {
+		w := testkit.Send(core.NewGuard([]core.Rule{{Name: "ip", Key: keyfunc.IP(), Limit: three, DryRun: dryRun}}, in.options...), testkit.Get(ann))
+		return fmt.Sprint(w.Code, w.Header())
+	}
+	testkit.Equal(t, "failing open", send(open, false), "200 map[]")
+	testkit.Equal(t, "failing closed", send(closed, false), "503 map[Cache-Control:[no-store] Content-Type:[application/problem+json] Retry-After:[1]]")
+	testkit.Equal(t, "a dry run, failing closed", send(closed, true), "200 map[]")
+}
+
+func TestLoginsDuringAnOutage(t *testing.T) {
+	s := redistest.Start(t, redistest.Redis)
+	in := newInstance(t, s.Client())
+	g := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerPair: core.SlidingLog(9, time.Hour), PerIP: three}, in.options...)
+	testkit.Guesses(g, 2, ann, "a")
+	s.Do("config set maxmemory 1")
+	for range 5 {
+		testkit.Equal(t, "the status", testkit.SignIn(g, ann, "a").Code, http.StatusOK)
+	}
+	testkit.Serve(g, testkit.Attempt(ann, "a"), func(_ http.ResponseWriter, r *http.Request) {
+		s.Do("config set maxmemory 0")
+		in.recovers("any")
+		core.Succeeded(r.Context())
+	})
+	testkit.Equal(t, "guesses left on Redis, which was not refunded", testkit.Guesses(g, 5, ann, "a"), 1)
+}
+
+func TestFlushedScriptIsNoOutage(t *testing.T) {
+	s := redistest.Start(t, redistest.Redis)
+	in := newInstance(t, s.Client())
+	in.expect("k", "+")
+	s.Do("script flush")
+	in.expect("k", "++-")
+	testkit.Equal(t, "the log", in.log.String(), "")
+}
+
+func TestCallerWhoGoesAwayIsNoOutage(t *testing.T) {
+	s := redistest.Start(t, redistest.Redis)
+	in := newInstance(t, s.Client())
+	in.expect("k", "+")
+	s.Pause()
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	if _, err := in.Allow(ctx, "other"); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("Allow = %v", err)
+	}
+	s.Resume()
+	in.expect("k", "++-")
+	testkit.Equal(t, "the log", in.log.String(), "")
+}
+
+// lossy forwards to a server, and hangs up in place of the next reply when told to.
+func lossy(t *testing.T, s *redistest.Server, lose *atomic.Bool) string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	testkit.NoError(t, err)
+	t.Cleanup(func() { _ = l.Close() })
+	relay := func(client net.Conn) {
+		defer client.Close()
+		server, err := net.Dial("tcp", s.Addr)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		go func() { _, _ = io.Copy(server, client) }()
+		for buf := make([]byte, 4096); ; {
+			n, err := server.Read(buf)
+			if err != nil || lose.Swap(false) {
+				return
+			}
+			_, _ = client.Write(buf[:n])
+		}
+	}
+	go func() {
+		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
+			go relay(client)
+		}
+	}()
+	return l.Addr().String()
+}
+
+func TestLostReplyIsChargedOnce(t *testing.T) {
+	s, lose := redistest.Start(t, redistest.Redis), new(atomic.Bool)
+	in := newInstance(t, redistest.Closing(t, redis.NewClient(&redis.Options{Addr: lossy(t, s, lose)})))
+	s.Await("info memory", "number_of_cached_scripts:1")
+	in.expect("other", "+++")
+	lose.Store(true)
+	in.expect("k", "L")
+	in.recovers("k")
+	in.expect("k", "++-")
+}
+
+func TestSentinelFailoverIsSurvived(t *testing.T) {
+	t.Parallel()
+	w := redistest.StartWatched(t)
+	in := newInstance(t, w.Client())
+	in.expect("k", "++")
+	w.Replica.Await("dbsize", "1")
+	w.Primary.Kill()
+	in.expect("meanwhile", "LLLl")
+	w.Sentinel.Await("sentinel get-master-addr-by-name main", w.Replica.Port())
+	in.recovers("k")
+	in.expect("k", "+-")
+}
+
+func TestShardThatIsDownSparesTheOthers(t *testing.T) {
+	t.Parallel()
+	c := redistest.StartCluster(t)
+	in := newInstance(t, c.Client())
+	const keys = 60
+	for i := range keys {
+		in.expect(strconv.Itoa(i), "+")
+	}
+	lost, _ := strconv.Atoi(c[0].Do("dbsize"))
+	c[0].Pause()
+	outcomes, anyLost := map[string]int{}, ""
+	for i := range keys {
+		outcome := in.calls(strconv.Itoa(i), 4)
+		if outcomes[outcome]++; outcome == "LLLl" {
+			anyLost = strconv.Itoa(i)
+		}
+	}
+	testkit.Equal(t, "the outcomes", fmt.Sprint(outcomes), fmt.Sprint(map[string]int{"LLLl": lost, "++--": keys - lost}))
+	c[0].Resume()
+	in.recovers(anyLost)
+	testkit.Equal(t, "keys are spread", lost > keys/6 && lost < keys/2, true)
+}
+
+func TestManyHungShardsShareOneTimeout(t *testing.T) {
+	t.Parallel()
+	c := redistest.StartCluster(t)
+	in := newInstance(t, c.Client())
+	in.expect("k", "+")
+	var rules []core.Rule
+	for i := range 12 {
+		name := strconv.Itoa(i)
+		rules = append(rules, core.Rule{Name: name, Limit: three, Key: keyfunc.Func(name, func(core.Request) (string, error) { return "k", nil })})
+	}
+	for _, s := range c {
+		s.Pause()
+	}
+	start := time.Now()
+	testkit.Equal(t, "the status", testkit.Send(core.NewGuard(rules, in.options...), testkit.Get(ann)).Code, http.StatusOK)
+	if took := time.Since(start); took > 2*timeout {
+		t.Errorf("the request took %v", took)
+	}
+}

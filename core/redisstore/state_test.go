@@ -1,0 +1,207 @@
+package redisstore_test
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/core/redisstore"
+	"github.com/weir-go/weir/internal/conformance"
+	"github.com/weir-go/weir/internal/redistest"
+	"github.com/weir-go/weir/internal/testkit"
+	"github.com/weir-go/weir/keyfunc"
+)
+
+func keysOn(t *testing.T, s *redistest.Server) []string {
+	keys, err := s.Admin.Keys(t.Context(), "*").Result()
+	testkit.NoError(t, err)
+	return slices.Sorted(slices.Values(keys))
+}
+
+var penalty = core.Penalty{Block: 3 * time.Hour, Max: 9 * time.Hour, Forgive: time.Hour}
+
+func TestKeyExpiresWhenItEqualsAFreshOne(t *testing.T) {
+	s := redistest.Start(t, redistest.Redis)
+	store := core.WithStore(redisstore.New(s.Client(), patient))
+	for _, limit := range conformance.Limits(7, 24*time.Hour) {
+		s.Do("flushall")
+		l, start := core.NewLimiter(limit, store, freshName()), time.Now()
+		allow(t, l, "k")
+		reset := allow(t, l, "k").ResetAfter
+		life := s.Admin.PTTL(t.Context(), keysOn(t, s)[0]).Val()
+		if life < reset-time.Since(start) || life > reset+3*time.Millisecond {
+			t.Errorf("%v: the key expires in %v, and is spent in %v", limit, life, reset)
+		}
+	}
+}
+
+func TestEveryKeyHasThePrefixAndAnExpiryAndNoClientsText(t *testing.T) {
+	s := redistest.Start(t, redistest.Redis)
+	g := core.NewGuard([]core.Rule{{
+		Name: "key", Key: keyfunc.APIKey("Key"), Limit: core.FixedWindow(9, time.Hour), Penalty: penalty,
+		LimitFor: func(core.Request) core.Limit { return core.SlidingLog(1, time.Hour) },
+	}}, core.WithStore(redisstore.New(s.Client(), patient, redisstore.WithPrefix("shop:"))), core.WithName("api"))
+	testkit.Admits(g, 2, testkit.Get(ann, "Key: {secret}"+strings.Repeat("x", 4096)))
+	var ends []string
+	for _, key := range keysOn(t, s) {
+		ends = append(ends, key[:9]+"…"+key[31:])
+		testkit.Equal(t, key+" expires", s.Admin.PTTL(t.Context(), key).Val() > 59*time.Minute, true)
+	}
+	testkit.Equal(t, "the keys", strings.Join(ends, " "), "shop:v1:{…}:api:key:sl,1h0m0s shop:v1:{…}:api:key:strikes shop:v1:{…}:api:key:tiers")
+}
+
+func TestDamagedStateIsReportedAndStartsAfresh(t *testing.T) {
+	s, clock := redistest.Start(t, redistest.Redis), new(testkit.Clock)
+	store := storeOn(clock, s.Client())
+	for _, limit := range slices.Delete(conformance.Limits(2, time.Hour), 2, 3) {
+		damages := [][]string{{"set", "junk"}, {"set", ""}, {"hset", "a", "b"}, {"rpush", "junk"}}
+		for _, size := range []int{13, 17, 18, 25} { // the sizes of real values
+			for _, filler := range []string{"\x7f", "\xff"} {
+				damages = append(damages, []string{"set", "\x01" + strings.Repeat(filler, size-1)}, []string{"rpush", "\x01" + strings.Repeat(filler, size-1)})
+			}
+		}
+		for _, damage := range damages {
+			log := new(testkit.Log)
+			g := core.NewGuard([]core.Rule{{Name: "ip", Key: keyfunc.IP(), Limit: limit, Penalty: penalty}},
+				store, freshName(), core.WithLogger(log.Logger()), core.WithMaxKeys(10))
+			s.Do("flushall")
+			testkit.Admits(g, 3, testkit.Get(ann))
+			for _, key := range keysOn(t, s) {
+				s.Admin.Del(t.Context(), key)
+				testkit.NoError(t, s.Admin.Eval(t.Context(), "return redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))", []string{key}, damage).Err())
+			}
+			testkit.Equal(t, fmt.Sprintf("%v admitted after %q", limit, damage), testkit.Admits(g, 5, testkit.Get(ann)), 2)
+			testkit.Contains(t, log.String(), "could not be read")
+			testkit.Lacks(t, log.String(), "outage")
+		}
+	}
+}
+
+func TestRollingDeployThatChangesALimit(t *testing.T) {
+	deployments(t, func(t *testing.T, connect func() redis.UniversalClient) {
+		store := storeOn(new(testkit.Clock), connect())
+		for _, c := range []struct {
+			old, next core.Limit
+			admitted  int
+		}{
+			{core.FixedWindow(5, time.Hour), core.FixedWindow(8, time.Hour), 8},
+			{core.SlidingLog(5, time.Hour), core.SlidingLog(8, time.Hour), 8},
+			{core.SlidingCounter(5, time.Hour), core.SlidingCounter(3, time.Hour), 5},
+			{core.StrictWindow(5, time.Hour), core.StrictWindow(3, time.Hour), 5},
+			{core.SlidingLog(5, time.Hour), core.SlidingLog(5, time.Minute), 10},
+			{core.SlidingLog(5, time.Hour), core.TokenBucket(3, time.Hour, 3), 8},
+			{core.TokenBucket(5, time.Hour, 5), core.TokenBucket(8, time.Hour, 8), 13},
+		} {
+			name, admitted := freshName(), 0
+			fleet := [2]*core.Limiter{core.NewLimiter(c.old, store, name), core.NewLimiter(c.next, store, name)}
+			for i := range 40 {
+				if d := allow(t, fleet[i%2], "k"); d.Allowed {
+					admitted++
+				} else if d.Degraded || d.RetryAfter <= 0 {
+					t.Errorf("%v to %v: %+v", c.old, c.next, d)
+				}
+			}
+			testkit.Equal(t, fmt.Sprint(c.old, " to ", c.next), admitted, c.admitted)
+		}
+	})
+}
+
+var record = flag.String("record", "", "write the state that this version stores to a new `file`")
+
+// storedKey has one of its three values.
+type storedKey struct {
+	Name    string
+	Value   []byte   `json:",omitempty"`
+	List    [][]byte `json:",omitempty"`
+	Members []string `json:",omitempty"`
+}
+
+type userKey struct{}
+
+// everyKindOfState has each algorithm, each source of keys, a penalty, a tier and a login.
+func everyKindOfState(opts ...core.Option) (sends []func() string) {
+	keys := []core.Key{
+		keyfunc.IP(), keyfunc.APIKey("Key"), keyfunc.Bearer(), keyfunc.Global(), keyfunc.Join(keyfunc.User(userKey{}), keyfunc.Route()),
+		keyfunc.Func("tenant", func(r core.Request) (string, error) { return r.Header("Key"), nil }),
+		keyfunc.SecretFunc("session", func(r core.Request) (string, error) { return strings.Repeat(r.Header("Key"), 200), nil }),
+	}
+	rules := []core.Rule{{Name: "tier", Key: keys[0], Limit: core.FixedWindow(1, time.Hour), Penalty: penalty,
+		LimitFor: func(core.Request) core.Limit { return core.TokenBucket(1, time.Hour, 1) }}}
+	for i, limit := range conformance.Limits(7, 5*time.Hour) {
+		rules = append(rules, core.Rule{Name: fmt.Sprint("rule", i), Key: keys[i], Limit: limit})
+	}
+	r := testkit.Get("2001:db8::1", "Key: k", "Authorization: Bearer t").WithContext(context.WithValue(context.Background(), userKey{}, 7))
+	r.Pattern = "/"
+	for _, rule := range rules {
+		g := core.NewGuard([]core.Rule{rule}, append(opts, core.WithName("api"))...)
+		sends = append(sends, func() string { return testkit.Send(g, r).Header().Get("RateLimit") })
+	}
+	login := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerPair: core.SlidingLog(3, 5*time.Hour)}, append(opts, core.WithName("login"))...)
+	return append(sends, func() string { return whole(testkit.Send(login, testkit.Attempt(ann, "Ann"))) })
+}
+
+// The files in testdata are what releases have stored, and must never be changed.
+func TestRecordedStateIsStillRead(t *testing.T) {
+	s, clock := redistest.Start(t, redistest.Redis), new(testkit.Clock)
+	inMemory, onRedis := everyKindOfState(core.WithClock(clock.Now)), everyKindOfState(storeOn(clock, s.Client()))
+	for range 3 {
+		for i := range inMemory {
+			inMemory[i]()
+			if *record != "" {
+				onRedis[i]()
+			}
+		}
+		clock.Advance(7 * time.Minute)
+	}
+	if *record != "" {
+		dump(t, s, *record)
+		s.Do("flushall")
+	}
+	restore(t, s, "testdata/v1.json")
+	for range 3 {
+		for i := range inMemory {
+			testkit.Equal(t, "the answer", onRedis[i](), inMemory[i]())
+		}
+		clock.Advance(170 * time.Minute)
+	}
+}
+
+func dump(t *testing.T, s *redistest.Server, file string) {
+	var keys []storedKey
+	for _, name := range keysOn(t, s) {
+		key := storedKey{Name: name, Members: s.Admin.SMembers(t.Context(), name).Val()}
+		key.Value, _ = s.Admin.Get(t.Context(), name).Bytes() // two of the three fail, for the type
+		_ = s.Admin.LRange(t.Context(), name, 0, -1).ScanSlice(&key.List)
+		keys = append(keys, key)
+	}
+	text, err := json.MarshalIndent(keys, "", "\t")
+	testkit.NoError(t, err)
+	testkit.NoError(t, os.WriteFile(file, append(text, '\n'), 0o600))
+}
+
+func restore(t *testing.T, s *redistest.Server, file string) {
+	text, err := os.ReadFile(file)
+	testkit.NoError(t, err)
+	var keys []storedKey
+	testkit.NoError(t, json.Unmarshal(text, &keys))
+	for _, key := range keys {
+		if key.Value != nil {
+			testkit.NoError(t, s.Admin.Set(t.Context(), key.Name, key.Value, 0).Err())
+		}
+		for _, entry := range key.List {
+			testkit.NoError(t, s.Admin.RPush(t.Context(), key.Name, entry).Err())
+		}
+		for _, member := range key.Members {
+			testkit.NoError(t, s.Admin.SAdd(t.Context(), key.Name, member).Err())
+		}
+	}
+}
