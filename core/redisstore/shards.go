@@ -78,8 +78,11 @@ func (l *ledger) takeBack(ctx context.Context, parts []part) {
 	if len(charged) == 0 {
 		return
 	}
-	done := make(chan error, 1) // a failure is reported, and admits nobody
-	go func() { done <- l.amend(context.WithoutCancel(ctx), charged) }()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = l.amend(context.WithoutCancel(ctx), charged) // a failure is reported, and admits nobody
+	}()
 	select {
 	case <-done:
 	case <-ctx.Done():

@@ -85,8 +85,8 @@ func WithTimeout(d time.Duration) Option {
 type OutagePolicy uint8
 
 const (
-	// LimitLocally, the default, applies each limit in this instance's memory. A
-	// key that this instance knows to be blocked stays blocked.
+	// LimitLocally applies each limit in this instance's memory, and is the
+	// default. A key that this instance knows to be blocked stays blocked.
 	LimitLocally OutagePolicy = iota
 	// FailOpen admits everything.
 	FailOpen

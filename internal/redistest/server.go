@@ -18,7 +18,10 @@ import (
 )
 
 // The programs.
-const Redis, Valkey = "redis-server", "valkey-server"
+const (
+	Redis  = "redis-server"
+	Valkey = "valkey-server"
+)
 
 // Server is one process, which ends with its test.
 type Server struct {
