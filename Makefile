@@ -1,4 +1,4 @@
-MODULES := . internal/e2e
+MODULES := . internal/e2e internal/bench
 
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
@@ -9,7 +9,7 @@ LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: test vet lint
+.PHONY: test vet lint bench
 
 # The second run is for the tests of floods and allocations, which the race detector distorts.
 test:
@@ -17,6 +17,10 @@ test:
 	@export WEIR_SKIPPED=$$(mktemp); trap 'sort -u $$WEIR_SKIPPED; rm $$WEIR_SKIPPED' EXIT; \
 		$(call each,go test $(RACE) ./...); \
 		go test -run 'Flood|Allocates' ./core ./nethttp
+
+# For some rows only: make bench BENCH="-run Redis"
+bench:
+	@cd internal/bench && go run . $(BENCH)
 
 vet:
 	$(call each,go build ./... && go vet ./... && go mod tidy -diff)

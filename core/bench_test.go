@@ -2,11 +2,6 @@ package core_test
 
 import (
 	"context"
-	"encoding/json"
-	"io"
-	"net/http"
-	"net/http/httptest"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -14,9 +9,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weir-go/weir/core"
-	"github.com/weir-go/weir/internal/testkit"
-	"github.com/weir-go/weir/keyfunc"
-	"github.com/weir-go/weir/nethttp"
 )
 
 func BenchmarkAllowOnAKnownKey(b *testing.B) {
@@ -43,33 +35,4 @@ func BenchmarkAllowOnAKnownKey(b *testing.B) {
 		mu.Unlock()
 		return limiter.Allow()
 	})
-}
-
-// The guard's cost is the second figure less the first.
-func BenchmarkSmallJSONLogin(b *testing.B) {
-	const login = `{"email":"ann@example.com","password":"correct horse battery staple"}`
-	decode := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		var credentials struct{ Email, Password string }
-		if err := json.NewDecoder(r.Body).Decode(&credentials); err != nil {
-			b.Fatal(err)
-		}
-	})
-	run := func(name string, handler http.Handler) {
-		b.Run(name, func(b *testing.B) {
-			r, w, text := testkit.Post(ann, "/", login, "Content-Type: application/json"), httptest.NewRecorder(), new(strings.Reader)
-			body := io.NopCloser(text)
-			b.ReportAllocs()
-			for b.Loop() {
-				text.Reset(login)
-				r.Body = body
-				handler.ServeHTTP(w, r)
-			}
-			testkit.Equal(b, "the status", w.Code, http.StatusOK)
-		})
-	}
-	run("decoded", decode)
-	counter := core.SlidingCounter(1e9, time.Hour)
-	run("guarded and decoded", nethttp.Middleware(core.NewLoginGuard(core.Login{
-		IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerPair: core.SlidingLog(1e9, time.Millisecond), PerIP: counter, PerAccount: counter,
-	}))(decode))
 }

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"os/exec"
+	"slices"
+	"time"
+
+	"github.com/go-redis/redis_rate/v10"
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
+	"github.com/redis/rueidis/rueidislimiter"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/core/redisstore"
+)
+
+const redisClients = 1000
+
+// redisAddr is the server of the row that is being measured.
+var redisAddr string
+
+func redisRows() (rows []row) {
+	for _, r := range []race{
+		{work: "1 goroutine", target: 0.8, weir: weirRedis(plenty.bucket()), peers: []contender{redisRate(plenty)}},
+		{work: "64 goroutines", goroutines: 64, target: 2.5, weir: weirRedis(plenty.bucket()), peers: []contender{redisRate(plenty)}},
+		{work: "64 goroutines, beside rueidis", goroutines: 64, target: 1, weir: weirRedis(plenty.bucket()), peers: []contender{rueidisLimiter}},
+		{work: "64 goroutines, a flood of denials", goroutines: 64, denied: true, weir: weirRedis(one.bucket()), peers: []contender{redisRate(one)}},
+		{work: "64 goroutines, sliding log", goroutines: 64, weir: weirRedis(core.SlidingLog(int(plenty), day))},
+	} {
+		r.clients, r.slow = redisClients, true
+		rows = append(rows, row{"Redis, " + r.work, withRedis(r.run)})
+	}
+	return slices.Insert(rows, 1, row{"Redis, 1 goroutine, 99th percentile", withRedis(redisLatency)})
+}
+
+func withRedis(measure func() result) func() result {
+	return func() result {
+		if _, err := exec.LookPath("redis-server"); err != nil {
+			return result{weir: "skipped: no redis-server"}
+		}
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		must(err)
+		redisAddr = l.Addr().String()
+		must(l.Close())
+		_, port, _ := net.SplitHostPort(redisAddr)
+		server := exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
+		must(server.Start())
+		defer func() { _, _ = server.Process.Kill(), server.Wait() }()
+		client := redis.NewClient(&redis.Options{Addr: redisAddr, DialerRetries: 100})
+		defer client.Close()
+		must(client.Ping(background).Err())
+		return measure()
+	}
+}
+
+func onRedis(name string, start func(*redis.Client) decide) contender {
+	return contender{name, func() (decide, func()) {
+		client := redis.NewClient(&redis.Options{Addr: redisAddr})
+		return start(client), func() { must(client.Close()) }
+	}}
+}
+
+func weirRedis(limit core.Limit) contender {
+	return onRedis("Weir", func(client *redis.Client) decide {
+		allow, _ := weirAllow(limit, core.WithStore(redisstore.New(client)), core.WithName("bench")).start()
+		return allow
+	})
+}
+
+func redisRate(a allowance) contender {
+	return onRedis("redis_rate", func(client *redis.Client) decide {
+		l, keys := redis_rate.NewLimiter(client), addresses()
+		limit := redis_rate.Limit{Rate: 1, Period: a.refill(), Burst: int(a)}
+		return func(client int) bool {
+			state, err := l.Allow(background, keys[client], limit)
+			must(err)
+			return state.Allowed > 0
+		}
+	})
+}
+
+var rueidisLimiter = contender{"rueidislimiter", func() (decide, func()) {
+	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{redisAddr}, DisableCache: true})
+	must(err)
+	l, err := rueidislimiter.NewRateLimiter(rueidislimiter.RateLimiterOption{
+		ClientBuilder: func(rueidis.ClientOption) (rueidis.Client, error) { return client, nil }, Limit: int(plenty), Window: day,
+	})
+	must(err)
+	keys := addresses()
+	return func(client int) bool {
+		state, err := l.Allow(background, keys[client])
+		return err == nil && state.Allowed
+	}, client.Close
+}}
+
+func redisLatency() result {
+	allow, stop := weirRedis(plenty.bucket()).start()
+	defer stop()
+	times := make([]time.Duration, 20_000)
+	for i := range times {
+		start := time.Now()
+		if !allow(i % redisClients) {
+			panic("a call was not allowed by Redis")
+		}
+		times[i] = time.Since(start)
+	}
+	slices.Sort(times)
+	p99 := times[len(times)*99/100]
+	return result{weir: fmt.Sprintf("%.2f ms", p99.Seconds()*1000), target: verdict("1 ms", p99 < time.Millisecond)}
+}
