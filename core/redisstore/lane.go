@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 )
@@ -14,6 +15,8 @@ const (
 	maxBatch = 256
 )
 
+var errBacklog = unavailable(errors.New("the request timed out behind others"))
+
 // lane carries requests to one primary. A request leaves at once if a sender is
 // free; otherwise it joins those that are waiting, and they share a round trip.
 //
@@ -21,6 +24,7 @@ const (
 // whatever the client does.
 type lane struct {
 	servers *servers
+	answers atomic.Int64
 
 	mu      sync.Mutex
 	waiting []*batch
@@ -34,9 +38,11 @@ type lane struct {
 // batch is requests that leave together.
 type batch struct {
 	// ctx ends when the batch is answered, fails, or has waited for the timeout.
-	ctx      context.Context
-	end      context.CancelFunc
-	era      int
+	ctx context.Context
+	end context.CancelFunc
+	era int
+	// answers is how many batches the lane had had answered when this one opened.
+	answers  int64
 	slot     string
 	calls    []*call
 	requests int
@@ -70,7 +76,7 @@ func (l *lane) join(r *request) (ticket, error) {
 }
 
 func (l *lane) open(slot string) {
-	b := &batch{era: l.era, slot: slot}
+	b := &batch{era: l.era, answers: l.answers.Load(), slot: slot}
 	b.ctx, b.end = context.WithTimeout(context.Background(), l.servers.timeout)
 	l.waiting = append(l.waiting, b)
 	if l.senders < maxSenders {
@@ -81,10 +87,13 @@ func (l *lane) open(slot string) {
 
 func (l *lane) send(era int) {
 	for b := l.next(era); b != nil; b = l.next(era) {
-		if err := run(b.ctx, l.servers.client, b.calls); err != nil {
+		err := run(b.ctx, l.servers.client, b.calls)
+		if err == nil {
+			l.answers.Add(1)
+		} else if b.ctx.Err() != nil {
+			continue // its callers have given up
+		} else {
 			_ = l.trip(b, err)
-		} else if !l.servers.mapped.Load() {
-			l.servers.mapped.Store(true)
 		}
 		b.answered.Store(true)
 		b.end()
@@ -115,6 +124,8 @@ func (t ticket) await(ctx context.Context) (reply, error) {
 		return reply{}, ended(ctx)
 	}
 	switch {
+	case !t.batch.answered.Load() && t.lane.answers.Load() > t.batch.answers:
+		return reply{}, errBacklog // the server is answering, so other requests may still be in time
 	case !t.batch.answered.Load():
 		return reply{}, t.lane.trip(t.batch, t.lane.servers.errTimeout)
 	case t.call.err != nil:

@@ -70,13 +70,14 @@ func (l *ledger) decide(ctx context.Context, parts []part, mode store.Mode) erro
 	return err
 }
 
-// ask makes a request, and reports how it went unless the breaker was open.
+// ask makes a request, and reports how it went.
 func (l *ledger) ask(ctx context.Context, r *request) (reply, error) {
 	if ctx.Err() != nil {
 		return reply{}, ended(ctx)
 	}
 	t, err := l.servers.laneOf(r.slot).join(r)
 	if err != nil {
+		l.Report(0, err)
 		return reply{}, err
 	}
 	start := time.Now()

@@ -28,8 +28,8 @@ func (l *ledger) decideWithout(ctx context.Context, parts []part, mode store.Mod
 func (l *ledger) decideLocally(ctx context.Context, parts []part, mode store.Mode) {
 	var free []store.Claim
 	for _, p := range parts {
-		hold, now := p.twin.holds.Take(l.Memory.Hash(p.Key), algo.Ask{})
-		if p.Decider, p.Held = store.ByFallback, hold.Wait > 0 && p.Cost > 0; !p.Held {
+		hold, now := p.twin.holds.Take(l.Memory.Hash(p.Key), algo.Ask{Cost: p.Cost})
+		if p.Decider, p.Held = store.ByFallback, hold.Wait > 0; !p.Held {
 			free = append(free, *p.Claim)
 			continue
 		}
@@ -52,7 +52,7 @@ func (l *ledger) hold(p part, wait int64) {
 	switch {
 	case l.policy != LimitLocally:
 	case wait > 0:
-		p.twin.holds.Take(l.Memory.Hash(p.Key), algo.Ask{Cost: wait, Charge: true})
+		p.twin.holds.Take(l.Memory.Hash(p.Key), algo.Ask{Cost: p.Verdict.Remaining + 1, Patience: wait, Charge: true})
 	default:
 		p.twin.holds.Forget(l.Memory.Hash(p.Key))
 	}

@@ -177,6 +177,34 @@ func TestCallerWhoGoesAwayIsNoOutage(t *testing.T) {
 	testkit.Equal(t, "the log", in.log.String(), "")
 }
 
+func TestDeniedCostStaysDeniedAndEveryTenantLogs(t *testing.T) {
+	s := redistest.Start(t, redistest.Redis)
+	in, log := newInstance(t, s.Client()), new(testkit.Log)
+	take := func(cost int) bool {
+		d, err := in.AllowN(t.Context(), "k", cost)
+		testkit.NoError(t, err)
+		return d.Allowed
+	}
+	testkit.Equal(t, "on Redis", fmt.Sprint(take(2), take(2)), "true false")
+	s.Kill()
+	testkit.Equal(t, "locally", fmt.Sprint(take(2), take(1)), "false true")
+	allow(t, core.NewLimiter(three, append(in.options, core.WithLogger(log.Logger()))...), "k")
+	testkit.Contains(t, log.String(), "the store has failed")
+}
+
+func TestMissingPermissionIsAnOutageAndNotDamage(t *testing.T) {
+	s := redistest.Start(t, redistest.Redis)
+	s.Do("acl setuser weir on >secret ~weir:* +@connection +@scripting +@read +@write +time")
+	in := newInstance(t, redistest.Closing(t, redis.NewClient(&redis.Options{Addr: s.Addr, Username: "weir", Password: "secret"})))
+	in.expect("k", "++")
+	s.Do("acl setuser weir -lindex")
+	in.expect("k", "L")
+	s.Do("acl setuser weir +lindex")
+	in.recovers("k")
+	in.expect("k", "+-")
+	testkit.Lacks(t, in.log.String(), "damaged")
+}
+
 // lossy forwards to a server, and hangs up in place of the next reply when told to.
 func lossy(t *testing.T, s *redistest.Server, lose *atomic.Bool) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
@@ -251,6 +279,20 @@ func TestShardThatIsDownSparesTheOthers(t *testing.T) {
 	c[0].Resume()
 	in.recovers(anyLost)
 	testkit.Equal(t, "keys are spread", lost > keys/6 && lost < keys/2, true)
+}
+
+func TestStartingWithAShardDownSparesTheOthers(t *testing.T) {
+	t.Parallel()
+	c := redistest.StartCluster(t)
+	c[0].Kill()
+	in := newInstance(t, c.Client())
+	testkit.Eventually(t, 5*time.Second, "most keys to be on Redis", func() bool {
+		onRedis := testkit.CountParallel(60, func(i int) bool {
+			d, err := in.Peek(t.Context(), strconv.Itoa(i))
+			return err == nil && !d.Degraded
+		})
+		return onRedis > 30 && onRedis < 60
+	})
 }
 
 func TestManyHungShardsShareOneTimeout(t *testing.T) {

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -40,13 +41,26 @@ func newServers(client redis.UniversalClient, timeout time.Duration) *servers {
 	case *redis.Ring:
 		s.owner = c.GetShardClientForKey
 	}
-	// This spares the first request the dialling, and a Cluster's discovery.
-	go func() {
-		if script.Load(context.Background(), client).Err() == nil {
-			s.mapped.Store(true)
-		}
-	}()
+	go s.warmUp()
 	return s
+}
+
+// warmUp spares the first request the dialling, and a Cluster's discovery. Any
+// one node can tell of the shards, so a fresh try follows one that hangs.
+func (s *servers) warmUp() {
+	for s.sharded() && !s.mapped.Load() {
+		_, err := within(s, func(context.Context) (*redis.Client, error) {
+			owner, err := s.owner("")
+			s.mapped.CompareAndSwap(false, err == nil)
+			return owner, err
+		})
+		if errors.Is(err, redis.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(probeInterval)
+		}
+	}
+	script.Load(context.Background(), s.client) // if this fails, the first request sends the script
 }
 
 func (s *servers) sharded() bool { return s.owner != nil }

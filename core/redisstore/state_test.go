@@ -2,9 +2,11 @@ package redisstore_test
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -83,6 +85,16 @@ func TestDamagedStateIsReportedAndStartsAfresh(t *testing.T) {
 			testkit.Contains(t, log.String(), "could not be read")
 			testkit.Lacks(t, log.String(), "outage")
 		}
+	}
+}
+
+func TestImpossibleDebtLocksNobodyOut(t *testing.T) {
+	s := redistest.Start(t, redistest.Redis)
+	l := core.NewLimiter(core.TokenBucket(10, time.Hour, 10), storeOn(new(testkit.Clock), s.Client()), freshName(), core.WithLogger(new(testkit.Log).Logger()))
+	allow(t, l, "k")
+	for _, debt := range []float64{1e9, -1, math.NaN(), math.Inf(1)} {
+		testkit.NoError(t, s.Admin.SetRange(t.Context(), keysOn(t, s)[0], 9, string(binary.BigEndian.AppendUint64(nil, math.Float64bits(debt)))).Err())
+		testkit.Equal(t, fmt.Sprint("left after a debt of ", debt), allow(t, l, "k").Remaining, 9)
 	}
 }
 

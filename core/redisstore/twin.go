@@ -16,7 +16,7 @@ type twin struct {
 	bucket *algo.Bucket
 	// isTier says that the state is not that of the rule's own limit.
 	isTier bool
-	// replay also returns how long one more unit would have to wait.
+	// replay also returns how long a cost above what remains is known to be denied.
 	replay func(found reading, now int64, ask algo.Ask) (v algo.Verdict, blocked int64)
 	// holds is the keys that were blocked when the server last spoke of them.
 	holds memory.Counter
@@ -63,6 +63,9 @@ func replayOn[S any](a algo.Algorithm[S], restore func(r reading, now, cost int6
 			if _, next := a.Decide(after, now, algo.Ask{Cost: 1, Patience: ask.Patience}); !next.Allowed {
 				return v, next.Wait
 			}
+		}
+		if !v.Allowed && v.Remaining > 0 {
+			return v, v.Wait
 		}
 		return v, 0
 	}

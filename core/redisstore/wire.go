@@ -11,7 +11,7 @@ import (
 // The script's one argument is a run of claims, with big-endian doubles for numbers:
 //
 //	bytes:   verb, kind, last of its request, dry run, has a penalty, is a tier
-//	numbers: cost, n, per, x, y, and then a penalty's first, max and forgive
+//	numbers: cost, n, per, capacity, x, y, and then a penalty's first, max and forgive
 //
 // x and y are a bucket's ceiling in a decision, and the receipt's microseconds
 // and nanoseconds in a refund. Each claim takes its key from KEYS, then its list
@@ -67,7 +67,7 @@ func (r *request) decide(p part, mode store.Mode) {
 	}
 	penalty := p.Meter.Rule.Penalty
 	r.add(verb(mode), p.Meter.Spec.Kind, p.DryRun, penalty != nil, p.twin.isTier)
-	r.addNumbers(p.Cost, p.twin.n, p.twin.per, x, y)
+	r.addNumbers(p.Cost, p.twin.n, p.twin.per, p.Meter.Capacity, x, y)
 	r.keys, r.readings = append(r.keys, p.stem.text+p.twin.suffix), r.readings+1
 	if p.twin.isTier {
 		r.keys = append(r.keys, p.stem.text+tiersSuffix)
@@ -84,14 +84,14 @@ func (r *request) refund(p part, how store.Amendment) {
 		v = leave
 	}
 	r.add(v, p.Meter.Spec.Kind, false, false, false)
-	r.addNumbers(p.Cost, p.twin.n, p.twin.per, p.Receipt/microsecond, p.Receipt%microsecond)
+	r.addNumbers(p.Cost, p.twin.n, p.twin.per, p.Meter.Capacity, p.Receipt/microsecond, p.Receipt%microsecond)
 	r.keys, r.readings = append(r.keys, p.stem.text+p.twin.suffix), r.readings+1
 }
 
 func (r *request) forget(keys ...string) {
 	for _, key := range keys {
 		r.add(forget, 0, false, false, false)
-		r.addNumbers(0, 0, 0, 0, 0)
+		r.addNumbers(0, 0, 0, 0, 0, 0)
 		r.keys = append(r.keys, key)
 	}
 }
@@ -101,7 +101,7 @@ func (r *request) forget(keys ...string) {
 func newProbe(slot string) *request {
 	r := &request{slot: slot, keys: []string{slot + ":probe"}, readings: 1}
 	r.add(verb(store.Charge), algo.FixedWindow, false, false, false)
-	r.addNumbers(1, 1e9, 1e9, 0, 0)
+	r.addNumbers(1, 1e9, 1e9, 1e9, 0, 0)
 	return r
 }
 

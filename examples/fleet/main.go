@@ -25,7 +25,7 @@ import (
 
 var (
 	redisAddr = flag.String("redis", "", "the Redis server's `host:port` (required)")
-	timeout   = flag.Duration("timeout", time.Second, "how long a request waits for Redis")
+	timeout   = flag.Duration("timeout", 100*time.Millisecond, "how long a request waits for Redis")
 	instance  = flag.Int("instance", -1, "be the instance with this `number`, as the fleet's processes are")
 	limit     = core.SlidingLog(100, time.Minute)
 )
@@ -50,10 +50,10 @@ func main() {
 	}
 }
 
-// serve is one instance. WithStore and WithName are all that a fleet adds.
+// serve is one instance. The prefix gives each run of the example a fresh count.
 func serve(framework hello.Framework, client *redis.Client) error {
-	store := redisstore.New(client, redisstore.WithTimeout(*timeout))
-	guard := core.NewGuard([]core.Rule{{Name: "ip", Key: keyfunc.IP(), Limit: limit}}, core.WithStore(store), core.WithName("fleet-example"))
+	store := redisstore.New(client, redisstore.WithTimeout(*timeout), redisstore.WithPrefix(fmt.Sprint("example-", os.Getppid())))
+	guard := core.NewGuard([]core.Rule{{Name: "ip", Key: keyfunc.IP(), Limit: limit}}, core.WithStore(store), core.WithName("api"))
 
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -1,18 +1,25 @@
 package algo
 
-// Hold remembers until when a key is known to be blocked. Its state is that instant.
+// Hold remembers what a key is known to be denied.
 type Hold struct{}
 
-// Decide starts a hold of Cost nanoseconds on a charge. Wait is what is left of it.
-func (h Hold) Decide(until, now int64, ask Ask) (int64, Verdict) {
+// HoldState denies a cost of at least Cost, until an instant.
+type HoldState struct{ Until, Cost int64 }
+
+// Decide starts a hold on a charge, for as long as its Patience. Wait is what is
+// left of a hold on the cost.
+func (h Hold) Decide(s HoldState, now int64, ask Ask) (HoldState, Verdict) {
 	if ask.Charge {
-		until = Later(now, ask.Cost)
+		s = HoldState{Later(now, ask.Patience), ask.Cost}
 	}
-	return until, Verdict{Allowed: true, Wait: h.Used(until, now)}
+	if ask.Cost < s.Cost {
+		return s, Verdict{Allowed: true}
+	}
+	return s, Verdict{Allowed: true, Wait: h.Used(s, now)}
 }
 
 // Refund does nothing: a hold is not quota.
-func (Hold) Refund(until, _, _, _ int64) int64 { return until }
+func (Hold) Refund(s HoldState, _, _, _ int64) HoldState { return s }
 
 // Used is the time until the hold ends.
-func (Hold) Used(until, now int64) int64 { return max(until-now, 0) }
+func (Hold) Used(s HoldState, now int64) int64 { return max(s.Until-now, 0) }

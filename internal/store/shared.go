@@ -19,7 +19,7 @@ type Tenant struct {
 	Name string
 	// Memory is for limiting during an outage.
 	Memory *memory.Memory
-	// Report hears of each call to the store.
+	// Report hears of each call to the store. The latency is zero if none was made.
 	Report func(latency time.Duration, err error)
 }
 

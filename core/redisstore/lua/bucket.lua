@@ -34,10 +34,11 @@ end
 -- judge admits a debt up to the ceiling for this cost, which is c.x and c.y.
 function bucket.judge(c)
   c.whole, c.part = 0, 0
-  local value = redis.call('GET', c.key)
+  local value = read('GET', c.key)
   if value then
     local stamp, whole, part = decode('>Bddd', value)
-    assert(plausible(stamp) and whole >= 0 and whole < 2 ^ 53 and part >= 0 and part < c.per)
+    assert(plausible(stamp) and whole >= 0 and part >= 0 and part < c.per)
+    assert((whole - c.size) * c.per / c.n <= YEAR * 1000) -- only waiters owe more than the size
     if stamp <= now then
       c.whole, c.part = whole, part
       bucket.pay(c, bucket.drained(c, now - stamp))

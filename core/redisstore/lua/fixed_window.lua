@@ -6,7 +6,7 @@ local fixed = {}
 function fixed.judge(c)
   c.present, c.elapsed = windowOf(c.per, now)
   c.window, c.count = c.present, 0
-  local value = redis.call('GET', c.key)
+  local value = read('GET', c.key)
   if value then
     local window, count = decode('>BdI4', value)
     assert(plausible(window * c.per / 1000) and count <= MAX_COUNT)

@@ -16,7 +16,9 @@ end
 -- judge reports a key's state, and starts it afresh if it cannot be read.
 local function judge(algorithm, c)
   local readable, admits, x, y, z = pcall(algorithm.judge, c)
-  if not readable then
+  if refusal then
+    error(refusal)
+  elseif not readable then
     redis.call('DEL', c.key)
     admits, x, y, z = algorithm.judge(c)
   end
@@ -54,7 +56,7 @@ while at <= #input do
   local c = claims[count] or {}
   claims[count] = c
   local verb, kind, last, dryRun, penalised, tiered
-  verb, kind, last, dryRun, penalised, tiered, c.cost, c.n, c.per, c.x, c.y, at = struct.unpack('>BBBBBBddddd', input, at)
+  verb, kind, last, dryRun, penalised, tiered, c.cost, c.n, c.per, c.size, c.x, c.y, at = struct.unpack('>BBBBBBdddddd', input, at)
   c.key, c.algorithm = nextKey(), algorithms[kind]
   c.tiers = tiered == 1 and nextKey()
   c.grain = kind == STRICT_WINDOW and math.ceil(c.per / 32) or 1

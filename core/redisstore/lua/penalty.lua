@@ -6,7 +6,7 @@ local penalty = {}
 -- judge admits a key that is not blocked.
 function penalty.judge(p)
   p.strikes = 0
-  local value = redis.call('GET', p.key)
+  local value = read('GET', p.key)
   if value then
     local stamp, block, strikes = decode('>BddB', value)
     assert(plausible(stamp) and block > 0 and block < 2 ^ 53 and strikes > 0 and strikes <= 63)

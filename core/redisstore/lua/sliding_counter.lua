@@ -9,7 +9,7 @@ local counter = {}
 function counter.judge(c)
   c.present, c.elapsed = windowOf(c.per, now)
   c.window, c.previous, c.current = c.present, 0, 0
-  local value = redis.call('GET', c.key)
+  local value = read('GET', c.key)
   if value then
     local window, previous, current = decode('>BdI4I4', value)
     assert(plausible(window * c.per / 1000) and previous <= MAX_COUNT and current <= MAX_COUNT)

@@ -6,7 +6,7 @@
 local log = {}
 
 function log.entry(c, i)
-  local stamp, units, total = decode('>BdI4I4', redis.call('LINDEX', c.key, i))
+  local stamp, units, total = decode('>BdI4I4', read('LINDEX', c.key, i))
   assert(plausible(stamp))
   return stamp, units, total
 end
@@ -47,7 +47,7 @@ end
 -- judge also returns the live units, the stamp of the entry that a denied cost
 -- must wait for (or else the oldest), and the newest stamp.
 function log.judge(c)
-  c.length = redis.call('LLEN', c.key)
+  c.length = read('LLEN', c.key)
   c.live, c.total = c.length, 0
   if c.length > 0 then
     c.newest, c.units, c.total = log.entry(c, -1)

@@ -5,6 +5,18 @@ local VERSION = 1
 local YEAR = 366 * 24 * 3600 * 1000000
 local MAX_COUNT = 1e9
 
+-- refusal is set when the server refuses a read, which is no fault of the value.
+local refusal
+
+local function read(...)
+  local value = redis.pcall(...)
+  if type(value) == 'table' then
+    refusal = not string.find(value.err, 'WRONGTYPE') and value
+    error(value)
+  end
+  return value
+end
+
 local function decode(format, value)
   local version, a, b, c = struct.unpack(format, value)
   assert(version == VERSION and #value == struct.size(format))
