@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -37,19 +36,17 @@ type Decision struct {
 	Degraded bool
 }
 
-func newDecision(v algo.Verdict, capacity int64, decider store.Decider) Decision {
-	retry := v.Wait
+func decisionOf(c *store.Claim) Decision {
+	v := c.Verdict
 	if v.Allowed {
-		retry = 0
+		v.Wait = 0 // a queue's delay is no retry
 	}
 	return Decision{
 		Allowed:    v.Allowed,
-		Limit:      int(capacity),
+		Limit:      int(c.Meter.Capacity),
 		Remaining:  int(v.Remaining),
-		RetryAfter: time.Duration(retry),
+		RetryAfter: time.Duration(v.Wait),
 		ResetAfter: time.Duration(v.Reset),
-		Degraded:   decider != store.ByStore,
+		Degraded:   c.Decider != store.ByStore,
 	}
 }
-
-func decisionOf(c *store.Claim) Decision { return newDecision(c.Verdict, c.Meter.Capacity, c.Decider) }

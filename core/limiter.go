@@ -39,7 +39,13 @@ func NewLimiter(limit Limit, opts ...Option) *Limiter {
 
 // Allow is AllowN with a cost of one.
 func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
-	return l.AllowN(ctx, key, 1)
+	if !l.direct {
+		return l.decideNow(ctx, key, 1, store.Charge)
+	}
+	// A Decision is too large to stay in registers, and each function that it
+	// passed through would add a sixth to this call. With no patience, Wait is RetryAfter.
+	v, _ := l.meter.Local.Take(l.memory.HashString(key), algo.Ask{Cost: 1, Charge: true})
+	return Decision{v.Allowed, int(l.meter.Capacity), int(v.Remaining), time.Duration(v.Wait), time.Duration(v.Reset), false}, nil
 }
 
 // AllowN charges key a cost of n if the limit admits it now. It never asks its
@@ -49,7 +55,7 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 func (l *Limiter) AllowN(ctx context.Context, key string, n int) (Decision, error) {
 	if m := l.meter; l.direct && uint64(n) <= uint64(m.Capacity) {
 		v, _ := m.Local.Take(l.memory.HashString(key), algo.Ask{Cost: int64(n), Charge: true})
-		return newDecision(v, m.Capacity, store.ByStore), nil
+		return Decision{v.Allowed, int(m.Capacity), int(v.Remaining), time.Duration(v.Wait), time.Duration(v.Reset), false}, nil
 	}
 	return l.decideNow(ctx, key, n, store.Charge)
 }

@@ -1,6 +1,7 @@
 package algo
 
 import (
+	"math"
 	"math/big"
 	"math/rand/v2"
 	"testing"
@@ -68,6 +69,29 @@ func TestDivisorAgreesWithBigIntegers(t *testing.T) {
 		}
 		if got := newDivisor(d).floor(mul(a, b)); got != want.Int64() {
 			t.Fatalf("%d × %d / %d = %d, want %v", a, b, d, got, want)
+		}
+	}
+}
+
+func TestWholeBucketDecidesAsBucketDoes(t *testing.T) {
+	for seed := range uint64(300) {
+		rng := rand.New(rand.NewPCG(seed, 6))
+		n, unit := 1+rng.Int64N(100), 1+rng.Int64N(1e9)
+		spec := Spec{Kind: TokenBucket, N: n, Per: n * unit, Size: 1 + rng.Int64N(20)}
+		narrow, wide := NewWholeBucket(spec), NewBucket(spec)
+		var paidAt int64
+		var state BucketState
+		for now, step := rng.Int64N(2e18)-1e18, 0; step < 100; step++ {
+			now += rng.Int64N(4*unit) - unit
+			ask := Ask{Cost: rng.Int64N(spec.Size + 1), Patience: []int64{0, rng.Int64N(9 * unit), math.MaxInt64}[rng.IntN(3)], Charge: rng.IntN(4) > 0}
+			var got, want Verdict
+			paidAt, got = narrow.Decide(paidAt, now, ask)
+			if state, want = wide.Decide(state, now, ask); got != want {
+				t.Fatalf("seed %d, step %d, %+v: got %+v, want %+v", seed, step, ask, got, want)
+			}
+			if later := now + rng.Int64N(unit); ask.Charge && want.Allowed && rng.IntN(4) == 0 {
+				paidAt, state = narrow.Refund(paidAt, later, ask.Cost, now+want.Reset), wide.Refund(state, later, ask.Cost, now+want.Reset)
+			}
 		}
 	}
 }

@@ -30,7 +30,7 @@ func (a allowance) refill() time.Duration {
 	if a == one {
 		return day
 	}
-	return 10 * time.Minute
+	return 3 * time.Minute
 }
 
 func (a allowance) bucket() core.Limit { return core.TokenBucket(1, a.refill(), int(a)) }

@@ -20,11 +20,18 @@ func newCounter[S any](m *Memory, limit algo.Algorithm[S], spec algo.Spec, sibli
 
 // Take reads the clock under the lock. Read before it, the time could reach a
 // key out of order, and deny the last unit of a burst.
-func (c *counter[S]) Take(hash uint64, ask algo.Ask) (algo.Verdict, int64) {
-	sh := c.shard(hash)
+func (c *counter[S]) Take(hash uint64, ask algo.Ask) (v algo.Verdict, now int64) {
+	sh, tag := c.shard(hash), tagOf(hash)
 	sh.mu.Lock()
-	now := c.memory.Now()
-	v := c.Decide(hash, now, ask)
+	at := sh.find(tag)
+	now = c.memory.Now()
+	if at != nil && c.size == nil { // the usual case, without a further call
+		var after S
+		after, v = c.limit.Decide(at.state, now, ask)
+		c.settle(at, after, ask, v)
+	} else {
+		v = c.Decide(hash, now, ask)
+	}
 	sh.mu.Unlock()
 	c.memory.Tidy(now)
 	return v, now
@@ -42,19 +49,25 @@ func (c *counter[S]) Decide(hash uint64, now int64, ask algo.Ask) algo.Verdict {
 		ask.Cramped = c.size != nil && c.cramped(before)
 	}
 	after, v := c.limit.Decide(before, now, ask)
-	switch {
-	case !v.Allowed && at != nil && 2*v.Remaining < c.capacity: // asking for too much is not being blocked
-		at.tag |= deniedBit
-	case v.Allowed && ask.Charge && ask.Cost > 0:
-		if at == nil {
-			at = c.insert(sh, tag, now)
-		}
-		at.tag, at.state = tag, after
-		if c.size != nil {
-			c.resized(before, after)
+	if at == nil && charges(ask, v) {
+		at = c.insert(sh, tag, now)
+	}
+	if at != nil {
+		if c.settle(at, after, ask, v); c.size != nil {
+			c.resized(before, at.state)
 		}
 	}
 	return v
+}
+
+func charges(ask algo.Ask, v algo.Verdict) bool { return v.Allowed && ask.Charge && ask.Cost > 0 }
+
+func (c *counter[S]) settle(at *slot[S], after S, ask algo.Ask, v algo.Verdict) {
+	if charges(ask, v) {
+		at.tag, at.state = at.tag&^deniedBit, after
+	} else if !v.Allowed && 2*v.Remaining < c.capacity { // asking for too much is not being blocked
+		at.tag |= deniedBit
+	}
 }
 
 func (c *counter[S]) Refund(hash uint64, cost, receipt int64, onlyIfLast bool) {

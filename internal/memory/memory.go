@@ -124,9 +124,11 @@ func (m *Memory) NewCounter(spec algo.Spec, sibling Counter) Counter {
 		return newCounter(m, algo.NewCounter(spec), spec, sibling, nil)
 	case algo.SlidingLog, algo.StrictWindow:
 		return newCounter(m, algo.NewLog(spec), spec, sibling, algo.LogState.Size)
-	default:
-		return newCounter(m, algo.NewBucket(spec), spec, sibling, nil)
 	}
+	if whole := algo.NewWholeBucket(spec); whole != nil {
+		return newCounter(m, whole, spec, sibling, nil)
+	}
+	return newCounter(m, algo.NewBucket(spec), spec, sibling, nil)
 }
 
 // NewPenalties returns a counter of strikes.

@@ -45,10 +45,14 @@ func (sh *shard[S]) probe(tag uint64) (i int, found bool) {
 	}
 }
 
+// find repeats probe's loop, so that the compiler can inline it.
 func (sh *shard[S]) find(tag uint64) *slot[S] {
-	if sh.count > 0 {
-		if i, found := sh.probe(tag); found {
+	for i := sh.home(tag); sh.count > 0 && sh.slots[i].tag != 0; {
+		if sh.slots[i].tag&^deniedBit == tag {
 			return &sh.slots[i]
+		}
+		if i++; i == len(sh.slots) {
+			i = 0
 		}
 	}
 	return nil

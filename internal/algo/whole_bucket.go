@@ -1,0 +1,48 @@
+package algo
+
+// WholeBucket is a token bucket or leaky meter whose unit is a whole number of
+// nanoseconds, as most are. It decides as [Bucket] does, in half the memory and
+// without wide arithmetic. Its state is the instant at which a key owes nothing.
+type WholeBucket struct {
+	unit divisor
+	full int64 // the debt of a key that has nothing left
+}
+
+// NewWholeBucket returns nil if spec needs a [Bucket].
+func NewWholeBucket(spec Spec) *WholeBucket {
+	unit := spec.Per / spec.N
+	if spec.Kind == LeakyBucket || spec.Per%spec.N != 0 || spec.Size > 1<<61/unit {
+		return nil
+	}
+	return &WholeBucket{newDivisor(unit), spec.Size * unit}
+}
+
+// Decide admits a cost if the bucket holds it, or will within the caller's patience.
+func (b *WholeBucket) Decide(paidAt, now int64, ask Ask) (int64, Verdict) {
+	debt, price := b.Used(paidAt, now), ask.Cost*int64(b.unit.value)
+	v := Verdict{Allowed: true}
+	if short := debt - (b.full - price); short > 0 && price > 0 {
+		if v.Wait = short; short > ask.Patience {
+			v = Verdict{Wait: short - ask.Patience}
+		}
+	}
+	if v.Allowed && ask.Charge && price > 0 {
+		debt = Later(debt, price)
+		paidAt = Later(now, debt)
+	}
+	v.Remaining, v.Reset = b.unit.floor(wide{lo: uint64(max(b.full-debt, 0))}), debt
+	return paidAt, v
+}
+
+// Refund gives back the part of a charge that has not drained by now.
+func (b *WholeBucket) Refund(paidAt, now, cost, receipt int64) int64 {
+	return paidAt - min(cost*int64(b.unit.value), max(receipt-now, 0))
+}
+
+// Used is the time until the key owes nothing.
+func (b *WholeBucket) Used(paidAt, now int64) int64 {
+	if paidAt == 0 {
+		return 0 // even on a clock set before the epoch
+	}
+	return max(paidAt-now, 0)
+}
