@@ -13,9 +13,29 @@ import (
 	"github.com/weir-go/weir/internal/store"
 )
 
+// Answer tells an adapter what to do with a request. It is small enough to be
+// passed in registers.
+type Answer struct {
+	refusal *keys.Refusal
+	ctx     context.Context
+}
+
+// Refused reports whether the adapter must answer the request itself, with
+// Status and Body, and not run its handler.
+func (a Answer) Refused() bool { return a.refusal != nil }
+
+// Status is that of a refused request's response.
+func (a Answer) Status() int { return a.refusal.Status }
+
+// Body is that of a refused request's response. It must not be changed.
+func (a Answer) Body() []byte { return a.refusal.Body }
+
+// Context, unless nil, becomes the context of a request that goes on.
+func (a Answer) Context() context.Context { return a.ctx }
+
 var (
-	brokenBody      = headers.Problem(http.StatusInternalServerError, "The rate limiter could not identify or price this request.")
-	unavailableBody = headers.Problem(http.StatusServiceUnavailable, "The rate limiter could not admit this request. Try again shortly.")
+	broken     = keys.NewRefusal(http.StatusInternalServerError, "The rate limiter could not identify or price this request.")
+	outOfReach = keys.NewRefusal(http.StatusServiceUnavailable, "The rate limiter could not admit this request. Try again shortly.")
 )
 
 // admit describes the live rule nearest exhaustion.
@@ -31,15 +51,15 @@ func (v *visit) admit(ctx context.Context) (answer Answer) {
 	}
 	c := &v.claims[nearest]
 	if len(g.forms) > 0 && c.Decider != store.ByNobody {
-		format, quota := v.describe(nearest, c.Verdict.Reset)
-		format.Allow(v.response, quota, v.fields[:])
+		format := v.describe(nearest, c.Verdict.Reset)
+		format.Allow(v.response, v.quota, &v.scratch)
 	}
 	if g.inContext {
 		ctx = withDecision(ctx, c)
-		answer.Context = ctx
+		answer.ctx = ctx
 	}
 	if g.login {
-		answer.Context = v.newAttempt(ctx)
+		answer.ctx = v.newAttempt(ctx)
 	}
 	return answer
 }
@@ -62,13 +82,13 @@ func (v *visit) deny() Answer {
 			}
 		}
 	}
-	format, quota := v.describe(longest, v.claims[longest].Verdict.Wait)
-	mediaType, body := headers.ProblemJSON, v.rules[longest].denial
+	format := v.describe(longest, v.claims[longest].Verdict.Wait)
+	mediaType, denial := headers.ProblemJSON, v.rules[longest].denial
 	if denials > 1 || v.guard.denialBody != nil {
-		mediaType, body = v.guard.render(v.violated(), headers.Wait(v.response, quota))
+		mediaType, denial = v.guard.render(v.violated(), headers.Wait(v.response, v.quota))
 	}
-	format.Deny(v.response, quota, mediaType, v.fields[:])
-	return Answer{Status: http.StatusTooManyRequests, Body: body}
+	format.Deny(v.response, v.quota, mediaType, &v.scratch)
+	return Answer{refusal: denial}
 }
 
 func denies(c *store.Claim) bool { return !c.Verdict.Allowed && !c.DryRun }
@@ -85,32 +105,32 @@ func (v *visit) violated() []string {
 
 // denyForGood answers a cost that can never fit.
 func (v *visit) denyForGood() Answer {
-	mediaType, body := v.guard.render(v.tooCostly, 0)
-	headers.Refuse(v.response, 0, mediaType, v.fields[:])
-	return Answer{Status: http.StatusTooManyRequests, Body: body}
+	mediaType, denial := v.guard.render(v.tooCostly, 0)
+	headers.Refuse(v.response, 0, mediaType, &v.scratch)
+	return Answer{refusal: denial}
 }
 
-func (g *Guard) render(policies []string, wait time.Duration) (mediaType string, body []byte) {
+func (g *Guard) render(policies []string, wait time.Duration) (mediaType string, _ *keys.Refusal) {
 	denial := headers.NewDenial(policies, wait)
 	if g.denialBody == nil {
-		return headers.ProblemJSON, denial.Problem()
+		return headers.ProblemJSON, tooMany(denial.Problem())
 	}
-	if mediaType, body = g.denialBody(denial); mediaType == "" {
+	mediaType, body := g.denialBody(denial)
+	if mediaType == "" {
 		mediaType = http.DetectContentType(body) // or each framework would choose its own
 	}
-	return mediaType, body
+	return mediaType, tooMany(body)
 }
 
-// describe returns claim i's quota, and the format of this request's limits.
-func (v *visit) describe(i int, reset int64) (*headers.Format, headers.Quota) {
-	c, format := &v.claims[i], v.guard.format
-	quota := headers.Quota{
-		Policy:    v.rules[i].policy,
-		Limit:     int(c.Meter.Capacity),
-		Remaining: int(c.Verdict.Remaining),
-		Reset:     time.Duration(reset),
-		UnixNano:  c.Now,
-	}
+func tooMany(body []byte) *keys.Refusal {
+	return &keys.Refusal{Status: http.StatusTooManyRequests, Body: body}
+}
+
+// describe sets v.quota to claim i's, and returns the format of this request's limits.
+func (v *visit) describe(i int, reset int64) *headers.Format {
+	c, format, quota := &v.claims[i], v.guard.format, &v.quota
+	quota.Policy, quota.Limit, quota.Remaining = v.rules[i].policy, int(c.Meter.Capacity), int(c.Verdict.Remaining)
+	quota.Reset, quota.UnixNano = time.Duration(reset), c.Now
 	if v.tiered {
 		policies := make([]headers.Policy, 0, len(v.meters))
 		for at, m := range v.meters {
@@ -123,16 +143,16 @@ func (v *visit) describe(i int, reset int64) (*headers.Format, headers.Quota) {
 		}
 		format = v.guard.newFormat(policies)
 	}
-	return format, quota
+	return format
 }
 
 // refuse answers a request whose key or cost could not be worked out.
 func (v *visit) refuse(r *rule, err error) Answer {
 	if refusal, ok := errors.AsType[*keys.Refusal](err); ok {
-		return v.problem(refusal.Status, refusal.Body, 0)
+		return v.problem(refusal, 0)
 	}
 	v.guard.logRuleError(r, err)
-	return v.problem(http.StatusInternalServerError, brokenBody, 0)
+	return v.problem(broken, 0)
 }
 
 func (g *Guard) logRuleError(r *rule, err error) {
@@ -147,13 +167,13 @@ func (g *Guard) logRuleError(r *rule, err error) {
 func (v *visit) unavailable(error) Answer {
 	for i := range v.claims {
 		if !v.claims[i].DryRun {
-			return v.problem(http.StatusServiceUnavailable, unavailableBody, time.Second)
+			return v.problem(outOfReach, time.Second)
 		}
 	}
 	return Answer{}
 }
 
-func (v *visit) problem(status int, body []byte, wait time.Duration) Answer {
-	headers.Refuse(v.response, wait, headers.ProblemJSON, v.fields[:])
-	return Answer{Status: status, Body: body}
+func (v *visit) problem(refusal *keys.Refusal, wait time.Duration) Answer {
+	headers.Refuse(v.response, wait, headers.ProblemJSON, &v.scratch)
+	return Answer{refusal: refusal}
 }

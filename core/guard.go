@@ -29,12 +29,13 @@ type Guard struct {
 	// queue is the rule whose own limit queues, if there is one.
 	queue *rule
 
-	maxWait    time.Duration
-	skip       func(Request) bool
-	inContext  bool
-	forms      []headers.Form
-	format     *headers.Format
-	denialBody func(headers.Denial) (string, []byte)
+	maxWait      time.Duration
+	skip         func(Request) bool
+	inContext    bool
+	needsContext bool
+	forms        []headers.Form
+	format       *headers.Format
+	denialBody   func(headers.Denial) (string, []byte)
 
 	// login says that the rules are those of [Login], which [visit.claimLogin] applies.
 	login   bool
@@ -58,12 +59,13 @@ func NewGuard(rules []Rule, opts ...Option) *Guard {
 
 func newGuard(rules []Rule, s settings) *Guard {
 	g := &Guard{
-		rules:      make([]rule, len(rules)),
-		maxWait:    s.maxWait,
-		skip:       s.skip,
-		inContext:  s.inContext,
-		forms:      s.forms,
-		denialBody: s.denialBody,
+		rules:        make([]rule, len(rules)),
+		maxWait:      s.maxWait,
+		skip:         s.skip,
+		inContext:    s.inContext,
+		needsContext: s.inContext || s.store != nil,
+		forms:        s.forms,
+		denialBody:   s.denialBody,
 	}
 	g.start(s)
 	var policies []headers.Policy
@@ -107,28 +109,27 @@ func (g *Guard) warnOfPeer(msg string, peer netip.Addr) {
 	g.log(slog.LevelWarn, msg, slog.String("peer", from))
 }
 
-// Answer tells an adapter what to do with a request.
-type Answer struct {
-	// Status is zero if the request goes on to its handler. Otherwise the
-	// adapter sends Status and Body, and must not change Body.
-	Status int
-	Body   []byte
-	// Context, unless nil, becomes the context of a request that goes on.
-	Context context.Context
-}
-
 // Check decides a request, and sets the header fields of its response. It
 // blocks while the request waits in a queue. Adapters call it.
-func (g *Guard) Check(req Request, response headers.Response) Answer {
-	if g.skip != nil && g.skip(req) {
-		return Answer{}
-	}
+//
+// It is generic so that it can copy src into memory that is reused: putting a
+// source of more than one word in an interface would allocate.
+func Check[S any, P interface {
+	*S
+	Source
+}](g *Guard, src S, response headers.Response) Answer {
 	v, ok := g.visits.Get().(*visit)
 	if !ok {
 		panic("weir: a Guard must come from NewGuard or NewLoginGuard")
 	}
-	v.req, v.response = req, response
+	held, ok := v.req.src.(P)
+	if !ok {
+		held = new(S)
+		v.req.src = held
+	}
+	*held, v.response = src, response
 	answer := v.check()
+	*held = *new(S)
 	v.clear()
 	g.visits.Put(v)
 	return answer

@@ -73,7 +73,8 @@ func NewLoginGuard(login Login, opts ...Option) *Guard {
 
 	s.forms, s.policy = nil, loginPolicy
 	g := newGuard(login.rules(), s)
-	g.login, g.queue = true, nil // the pair and the device may both queue, since only one applies
+	g.login, g.needsContext = true, true
+	g.queue = nil // the pair and the device may both queue, since only one applies
 	if len(login.DeviceSecrets) > 0 {
 		g.devices = &device.Issuer{Guard: s.name, Lifetime: cmp.Or(login.DeviceLifetime, defaultDeviceLifetime)}
 		for _, secret := range login.DeviceSecrets {

@@ -52,7 +52,7 @@ type Source interface {
 // It is valid during their call; the strings that it returns may be kept.
 type Request struct{ src Source }
 
-// NewRequest wraps an adapter's request.
+// NewRequest wraps a source, as [Check] does. Use it to test a rule's functions.
 func NewRequest(src Source) Request { return Request{src} }
 
 // Source returns what the request wraps.

@@ -50,8 +50,8 @@ type rule struct {
 	shownAs string
 	// policy is the rule's place in RateLimit-Policy, or -1 if it has none.
 	policy int
-	// denial is the default body of a 429 from this rule alone.
-	denial []byte
+	// denial is the default 429 from this rule alone.
+	denial *keys.Refusal
 
 	errorLog, warning *rate.Sometimes
 }
@@ -97,7 +97,7 @@ func (g *Guard) newRule(r Rule, shownAs string) rule {
 		stored:   stored,
 		shownAs:  shownAs,
 		policy:   -1,
-		denial:   headers.NewDenial([]string{shownAs}, time.Second).Problem(),
+		denial:   tooMany(headers.NewDenial([]string{shownAs}, time.Second).Problem()),
 		errorLog: onceAMinute(),
 		warning:  onceAMinute(),
 	}

@@ -1,9 +1,11 @@
 package core
 
 import (
+	"context"
 	"errors"
 
 	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/device"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
@@ -31,7 +33,8 @@ type visit struct {
 	// blank says that a login names no account.
 	blank bool
 
-	fields [24]headers.Field
+	quota   headers.Quota
+	scratch headers.Scratch
 }
 
 func (g *Guard) newVisit() *visit {
@@ -44,7 +47,7 @@ func (g *Guard) newVisit() *visit {
 }
 
 func (v *visit) clear() {
-	v.req, v.response, v.browser = Request{}, nil, nil
+	v.response, v.browser = nil, nil
 	v.claims, v.rules, v.tooCostly, v.tiered = v.claims[:0], v.rules[:0], nil, false
 	v.keys.Clear()
 }
@@ -52,6 +55,9 @@ func (v *visit) clear() {
 // check is the whole of a request: claim, decide, wait, answer.
 func (v *visit) check() Answer {
 	g := v.guard
+	if g.skip != nil && g.skip(v.req) {
+		return Answer{}
+	}
 	if failed, err := v.claimAll(); err != nil {
 		return v.refuse(failed, err)
 	}
@@ -62,7 +68,10 @@ func (v *visit) check() Answer {
 		return Answer{}
 	}
 
-	ctx := v.req.Context()
+	ctx := context.Background()
+	if g.needsContext { // on fiber, it is dear
+		ctx = v.req.Context()
+	}
 	if err := g.ledger.Decide(ctx, v.claims, store.Charge); err != nil {
 		return v.unavailable(err)
 	}
@@ -70,7 +79,7 @@ func (v *visit) check() Answer {
 		return v.deny()
 	}
 	if c := v.queued(); c != nil {
-		if err := g.awaitTurn(ctx, c); err != nil {
+		if err := g.awaitTurn(v.req.Context(), c); err != nil {
 			return v.unavailable(err)
 		}
 		v.age(c.Verdict.Wait)
@@ -131,11 +140,12 @@ func (v *visit) claim(i int) error {
 // add starts a claim, whose key is still to be set.
 func (v *visit) add(r *rule, meter *store.Meter, cost int) *store.Claim {
 	var wait int64
-	if (Limit{meter.Spec}).queues() && v.mayQueue(r) {
+	if meter.Spec.Kind == algo.LeakyBucket && v.mayQueue(r) {
 		wait = int64(min(v.guard.maxWait, patience(v.req.Context())))
 	}
-	v.claims = append(v.claims, store.Claim{})
+	v.claims = v.claims[:len(v.claims)+1]
 	c := &v.claims[len(v.claims)-1]
+	*c = store.Claim{}
 	c.Meter, c.Cost, c.Patience, c.DryRun = meter, int64(cost), wait, r.DryRun
 	v.rules = append(v.rules, r)
 	return c

@@ -25,22 +25,21 @@ func Middleware(guard *core.Guard) echo.MiddlewareFunc {
 		panic("weir: echolimit.Middleware: the guard is nil")
 	}
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
-		return func(c echo.Context) (err error) {
-			r, w := c.Request(), c.Response()
-			req := core.NewRequest(source{nethttp.Source{Request: r}, c})
-			switch answer := guard.Check(req, nethttp.Header(w.Header())); {
-			case answer.Status != 0:
-				w.WriteHeader(answer.Status)
-				_, err = w.Write(answer.Body)
-			case answer.Context != nil:
-				nethttp.WithContext(answer.Context, r, func(r *http.Request) {
+		return func(c echo.Context) error {
+			src := source{nethttp.Source{Request: c.Request()}, c}
+			switch answer := core.Check(guard, src, nethttp.Header(c.Response().Header())); {
+			case answer.Refused():
+				return c.Blob(answer.Status(), "", answer.Body()) // the Content-Type is set
+			case answer.Context() != nil:
+				var err error
+				nethttp.WithContext(answer.Context(), c.Request(), func(r *http.Request) {
 					c.SetRequest(r)
 					err = next(c)
 				})
+				return err
 			default:
-				err = next(c)
+				return next(c)
 			}
-			return err
 		}
 	}
 }
@@ -55,9 +54,9 @@ type source struct {
 	c echo.Context
 }
 
-func (s source) Route() string { return s.c.Path() }
+func (s *source) Route() string { return s.c.Path() }
 
-func (s source) Value(key any) any {
+func (s *source) Value(key any) any {
 	if name, ok := key.(string); ok {
 		if value := s.c.Get(name); value != nil {
 			return value

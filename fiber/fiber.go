@@ -26,14 +26,14 @@ func Middleware(guard *core.Guard) fiber.Handler {
 		panic("weir: fiberlimit.Middleware: the guard is nil")
 	}
 	return func(c *fiber.Ctx) error {
-		answer := guard.Check(core.NewRequest(source{c}), fast.Response{Header: &c.Response().Header})
-		if answer.Status != 0 {
-			c.Status(answer.Status).Response().SetBody(answer.Body)
+		answer := core.Check(guard, source{c}, fast.Response{Header: &c.Response().Header})
+		if answer.Refused() {
+			c.Status(answer.Status()).Response().SetBody(answer.Body())
 			return nil
 		}
-		if answer.Context != nil {
-			c.SetUserContext(answer.Context)
-			c.Locals(contextKey{}, answer.Context)
+		if answer.Context() != nil {
+			c.SetUserContext(answer.Context())
+			c.Locals(contextKey{}, answer.Context())
 		}
 		return c.Next()
 	}

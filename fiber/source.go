@@ -25,7 +25,7 @@ func (s source) PeekBody(limit int) ([]byte, error) { return fast.PeekBody(s.c.C
 func (s source) ParsedForm() url.Values             { return fast.ParsedForm(s.c.Context()) }
 
 func (s source) HeaderLine(name string, i int) (line string, lines int) {
-	return fast.HeaderLine(&s.c.Request().Header, name, i, s.c.App().Config().DisableHeaderNormalizing)
+	return fast.HeaderLine(&s.c.Request().Header, name, i, s.c.App().Server().DisableHeaderNamesNormalizing)
 }
 
 func (s source) Value(key any) any {

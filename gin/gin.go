@@ -25,14 +25,13 @@ func Middleware(guard *core.Guard) gin.HandlerFunc {
 		panic("weir: ginlimit.Middleware: the guard is nil")
 	}
 	return func(c *gin.Context) {
-		req := core.NewRequest(source{nethttp.Source{Request: c.Request}, c})
-		switch answer := guard.Check(req, nethttp.Header(c.Writer.Header())); {
-		case answer.Status != 0:
+		switch answer := core.Check(guard, source{nethttp.Source{Request: c.Request}, c}, nethttp.Header(c.Writer.Header())); {
+		case answer.Refused():
 			c.Abort()
-			c.Status(answer.Status)
-			_, _ = c.Writer.Write(answer.Body) // nothing can be done for a client that has gone
-		case answer.Context != nil:
-			nethttp.WithContext(answer.Context, c.Request, func(r *http.Request) {
+			c.Status(answer.Status())
+			_, _ = c.Writer.Write(answer.Body()) // nothing can be done for a client that has gone
+		case answer.Context() != nil:
+			nethttp.WithContext(answer.Context(), c.Request, func(r *http.Request) {
 				c.Request = r
 				c.Next()
 			})
@@ -50,9 +49,9 @@ type source struct {
 	c *gin.Context
 }
 
-func (s source) Route() string { return s.c.FullPath() }
+func (s *source) Route() string { return s.c.FullPath() }
 
-func (s source) Value(key any) any {
+func (s *source) Value(key any) any {
 	if value, ok := s.c.Get(key); ok {
 		return value
 	}

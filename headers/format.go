@@ -50,29 +50,36 @@ func NewFormat(forms []Form, policies []Policy) (*Format, error) {
 }
 
 // Allow describes q on an allowed response, unless the response already
-// describes a tighter quota. It builds the fields in scratch, which may be nil.
-func (f *Format) Allow(r Response, q Quota, scratch []Field) {
+// describes a tighter quota.
+func (f *Format) Allow(r Response, q Quota, scratch *Scratch) {
 	if f.forms == 0 {
 		return
 	}
-	if o := readOuter(r, q.UnixNano); !o.tighterThan(q) {
-		fields, _ := f.appendQuota(appendErasures(scratch[:0], o.present), q)
-		r.Set(fields)
+	s := scratch.start()
+	if describesQuota(r) {
+		if readOuter(r, q.UnixNano).tighterThan(q) {
+			return
+		}
+		s.erase()
 	}
+	f.addQuota(s, &q)
+	s.writeTo(r)
 }
 
 // Deny describes q on a 429 whose body is of mediaType, with Retry-After set to
 // [Wait]. It replaces what the response says of other quotas, unless one of
 // them is what the client must wait for.
-func (f *Format) Deny(r Response, q Quota, mediaType string, scratch []Field) {
+func (f *Format) Deny(r Response, q Quota, mediaType string, scratch *Scratch) {
 	q.Reset = max(q.Reset, 1)
-	o := readOuter(r, q.UnixNano)
-	if o.outlasts(q) {
-		r.Set(appendRefusal(scratch[:0], strconv.FormatInt(o.reset, 10), mediaType))
-		return
+	s := scratch.start()
+	if describesQuota(r) {
+		if wait := Wait(r, q); wait > q.Reset {
+			s.refuse(r, strconv.FormatInt(seconds(wait), 10), mediaType)
+			return
+		}
+		s.erase()
 	}
-	fields, reset := f.appendQuota(appendErasures(scratch[:0], o.present), q)
-	r.Set(appendRefusal(fields, reset, mediaType))
+	s.refuse(r, f.addQuota(s, &q), mediaType)
 }
 
 // Wait is how long a client that q denies must wait: q.Reset, or longer if the
@@ -86,23 +93,39 @@ func Wait(r Response, q Quota) time.Duration {
 
 // Refuse writes the fields of a refusal that describes no quota. A wait of zero
 // means that retrying will not help, and sends no Retry-After.
-func Refuse(r Response, wait time.Duration, mediaType string, scratch []Field) {
-	retry := ""
+func Refuse(r Response, wait time.Duration, mediaType string, scratch *Scratch) {
+	s, retry := scratch.start(), ""
 	if wait > 0 {
 		retry = strconv.FormatInt(seconds(wait), 10)
 	}
-	r.Set(appendRefusal(appendErasures(scratch[:0], describesQuota(r)), retry, mediaType))
+	if describesQuota(r) {
+		s.erase()
+	}
+	s.refuse(r, retry, mediaType)
 }
 
-func appendRefusal(dst []Field, retry, mediaType string) []Field {
-	return append(dst, Field{retryAfter, retry}, Field{cacheControl, "no-store"}, Field{contentType, mediaType})
+func (s *Scratch) refuse(r Response, retry, mediaType string) {
+	s.add(retryAfter, retry)
+	s.add(cacheControl, "no-store")
+	s.add(contentType, mediaType)
+	s.writeTo(r)
 }
 
-// appendQuota also returns the seconds until reset, as text. All values are cut
-// from one string, so that they cost one allocation.
-func (f *Format) appendQuota(dst []Field, q Quota) (fields []Field, reset string) {
-	var buf [192]byte
-	b := strconv.AppendInt(buf[:0], seconds(q.Reset), 10)
+// addQuota returns the seconds until reset, as text. The default form has a short way.
+func (f *Format) addQuota(s *Scratch, q *Quota) (reset string) {
+	if f.forms != 1<<Draft11 {
+		return f.addEachForm(s, q)
+	}
+	b := append(append(s.line[:0], f.quoted[q.Policy]...), ";r="...)
+	b = append(strconv.AppendInt(b, int64(q.Remaining), 10), ";t="...)
+	item := s.keep(strconv.AppendInt(b, seconds(q.Reset), 10))
+	s.add(rateLimit, item)
+	s.add(policyField, f.policy)
+	return item[len(b):]
+}
+
+func (f *Format) addEachForm(s *Scratch, q *Quota) (reset string) {
+	b := strconv.AppendInt(s.line[:0], seconds(q.Reset), 10)
 	resetEnd := len(b)
 	b = strconv.AppendInt(b, int64(q.Remaining), 10)
 	leftEnd := len(b)
@@ -117,26 +140,33 @@ func (f *Format) appendQuota(dst []Field, q Quota) (fields []Field, reset string
 		usedEnd = len(b)
 		b = strconv.AppendInt(b, time.Unix(0, q.UnixNano).Add(q.Reset).Add(time.Second-1).Unix(), 10)
 	}
-	text := string(b)
+	text := s.keep(b)
 	reset, left, limit := text[:resetEnd], text[resetEnd:leftEnd], text[leftEnd:limitEnd]
 
 	if itemEnd > limitEnd {
-		dst = append(dst, Field{rateLimit, text[limitEnd:itemEnd]})
+		s.add(rateLimit, text[limitEnd:itemEnd])
 	}
 	if f.policy != "" {
-		dst = append(dst, Field{policyField, f.policy})
+		s.add(policyField, f.policy)
 	}
 	if f.forms.has(Draft6) {
-		dst = append(dst, Field{draftLimit, limit}, Field{draftLeft, left}, Field{draftReset, reset})
+		s.add(draftLimit, limit)
+		s.add(draftLeft, left)
+		s.add(draftReset, reset)
+	}
+	if f.forms.prefixed() {
+		s.add(xLimit, limit)
+		s.add(xLeft, left)
 	}
 	if f.forms.has(XRateLimit) {
-		dst = append(dst, Field{xLimit, limit}, Field{xLeft, left}, Field{xReset, reset})
+		s.add(xReset, reset)
 	}
 	if f.forms.has(GitHub) {
-		dst = append(dst, Field{xLimit, limit}, Field{xLeft, left}, Field{xReset, text[usedEnd:]},
-			Field{xUsed, text[itemEnd:usedEnd]}, Field{xResource, f.policies[q.Policy].Name})
+		s.add(xReset, text[usedEnd:])
+		s.add(xUsed, text[itemEnd:usedEnd])
+		s.add(xResource, f.policies[q.Policy].Name)
 	}
-	return dst, reset
+	return reset
 }
 
 func (f *Format) appendRateLimit(b []byte, policy int, limit, left, reset []byte) []byte {

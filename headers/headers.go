@@ -71,16 +71,13 @@ const (
 
 var quotaFields = [...]string{rateLimit, policyField, draftLimit, draftLeft, draftReset, xLimit, xLeft, xReset, xUsed, xResource}
 
-// Field is one header field. Its name is in net/http's canonical spelling.
-type Field struct{ Name, Value string }
-
 // Response is the header of a response that has not been sent.
 type Response interface {
 	// Get returns a field's value, or "". The name is in canonical spelling.
 	Get(name string) string
-	// Set replaces fields, and removes those whose value is "". It does not
-	// keep the slice.
-	Set(fields []Field)
+	// Set replaces fields, and removes those whose value is "". It may keep
+	// values, but not names.
+	Set(names, values []string)
 }
 
 // formSet is the forms chosen, one bit each.

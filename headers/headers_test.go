@@ -1,22 +1,25 @@
 package headers_test
 
 import (
+	"fmt"
 	"maps"
+	"net/http"
 	"testing"
 	"time"
 
 	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/internal/testkit"
+	"github.com/weir-go/weir/nethttp"
 )
 
 type fields map[string]string
 
 func (f fields) Get(name string) string { return f[name] }
 
-func (f fields) Set(set []headers.Field) {
-	for _, field := range set {
-		if f[field.Name] = field.Value; field.Value == "" {
-			delete(f, field.Name)
+func (f fields) Set(names, values []string) {
+	for i, name := range names {
+		if f[name] = values[i]; values[i] == "" {
+			delete(f, name)
 		}
 	}
 }
@@ -118,4 +121,16 @@ func TestNewFormatNamesEveryProblem(t *testing.T) {
 		t.Fatal("no error")
 	}
 	testkit.Contains(t, err.Error(), "RateLimit-Policy", "X-RateLimit-Reset", "Form(99)", "printable", "window")
+}
+
+func TestReusedScratchLeavesEarlierResponsesAlone(t *testing.T) {
+	f, scratch, responses := format(t, policies, headers.Draft11), new(headers.Scratch), make([]nethttp.Header, 1000)
+	for i := range responses {
+		responses[i] = nethttp.Header{}
+		f.Allow(responses[i], headers.Quota{Remaining: i}, scratch)
+		http.Header(responses[i]).Add("RateLimit", "another")
+	}
+	for i, r := range responses {
+		testkit.Equal(t, "the fields", fmt.Sprint(r), fmt.Sprintf(`map[Ratelimit:["login";r=%d;t=0 another] Ratelimit-Policy:["login";q=5;w=60, "day";q=900;w=86400]]`, i))
+	}
 }

@@ -17,9 +17,6 @@ type outer struct {
 }
 
 func readOuter(r Response, unixNano int64) outer {
-	if !describesQuota(r) {
-		return outer{}
-	}
 	left, reset := readRateLimit(r.Get(rateLimit))
 	left, reset = cmp.Or(left, r.Get(draftLeft), r.Get(xLeft)), cmp.Or(reset, r.Get(draftReset))
 	var since int64
@@ -59,13 +56,9 @@ func readRateLimit(value string) (left, reset string) {
 	return left, reset
 }
 
-// appendErasures removes an outer guard's fields, if it is present, since the
-// inner one's may be in another form.
-func appendErasures(dst []Field, present bool) []Field {
-	if present {
-		for _, name := range quotaFields {
-			dst = append(dst, Field{Name: name})
-		}
+// erase removes an outer guard's fields, since the inner one's may be in another form.
+func (s *Scratch) erase() {
+	for _, name := range quotaFields {
+		s.add(name, "")
 	}
-	return dst
 }

@@ -157,7 +157,7 @@ func TestBodyIsReadOnceForAllRules(t *testing.T) {
 		{Name: "account", Key: keyfunc.Account("email"), Limit: limit},
 		{Name: "pair", Key: keyfunc.IPAndAccount(keyfunc.IP(), keyfunc.Account("email")), Limit: limit},
 	})
-	g.Check(core.NewRequest(countingSource{testkit.AsRequest(testkit.Attempt(ann, "a")).Source(), &peeks}), nethttp.Header{})
+	core.Check(g, countingSource{nethttp.Source{Request: testkit.Attempt(ann, "a")}, &peeks}, nethttp.Header{})
 	testkit.Equal(t, "readings", peeks, 1)
 }
 

@@ -33,8 +33,8 @@ func (r *resolver) read(src core.Source, b *keys.Buffer) error {
 	}
 	if r.trusts(addr) {
 		addr, _ = r.walk(src, addr)
-	} else if keys.ActsAsProxy(src, addr, r.single) {
-		r.watch.Saw(addr, b)
+	} else if b.Sampled() {
+		r.watch.Look(src, addr, r.single, b)
 	}
 	b.Bytes = keys.AppendAddress(b.Bytes, addr, r.ipv6Bits)
 	return nil

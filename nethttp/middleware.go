@@ -5,7 +5,6 @@ package nethttp
 import (
 	"context"
 	"net/http"
-	"sync"
 
 	"github.com/weir-go/weir/core"
 )
@@ -25,12 +24,12 @@ func Middleware(guard *core.Guard) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		mux, _ := next.(*http.ServeMux)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			switch answer := check(guard, mux, w, r); {
-			case answer.Status != 0:
-				w.WriteHeader(answer.Status)
-				_, _ = w.Write(answer.Body) // nothing can be done for a client that has gone
-			case answer.Context != nil:
-				WithContext(answer.Context, r, func(r *http.Request) { next.ServeHTTP(w, r) })
+			switch answer := core.Check(guard, muxSource{Source{r}, mux}, Header(w.Header())); {
+			case answer.Refused():
+				w.WriteHeader(answer.Status())
+				_, _ = w.Write(answer.Body()) // nothing can be done for a client that has gone
+			case answer.Context() != nil:
+				WithContext(answer.Context(), r, func(r *http.Request) { next.ServeHTTP(w, r) })
 			default:
 				next.ServeHTTP(w, r)
 			}
@@ -59,27 +58,16 @@ func WithContext(ctx context.Context, r *http.Request, serve func(*http.Request)
 // muxSource asks a ServeMux for the pattern, which a request learns only inside it.
 type muxSource struct {
 	Source
-	mux *http.ServeMux
+	mux *http.ServeMux // nil unless the middleware is directly around one
 }
 
 func (s *muxSource) Route() string {
+	if s.mux == nil {
+		return s.Source.Route()
+	}
 	if s.Request.Method == http.MethodConnect {
 		return "" // the mux may answer with the client's own path
 	}
 	_, pattern := s.mux.Handler(s.Request)
 	return pattern
-}
-
-var muxSources = sync.Pool{New: func() any { return new(muxSource) }}
-
-func check(guard *core.Guard, mux *http.ServeMux, w http.ResponseWriter, r *http.Request) core.Answer {
-	if mux == nil {
-		return guard.Check(core.NewRequest(Source{r}), Header(w.Header()))
-	}
-	src, _ := muxSources.Get().(*muxSource)
-	*src = muxSource{Source{r}, mux}
-	answer := guard.Check(core.NewRequest(src), Header(w.Header()))
-	*src = muxSource{}
-	muxSources.Put(src)
-	return answer
 }

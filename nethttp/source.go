@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/netip"
 
-	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/internal/keys"
 )
 
@@ -60,15 +59,13 @@ func (h Header) Get(name string) string {
 	return ""
 }
 
-// Set replaces fields, with one allocation for all of them.
-func (h Header) Set(fields []headers.Field) {
-	values := make([]string, len(fields))
-	for i, f := range fields {
-		if f.Value == "" {
-			delete(h, f.Name)
-			continue
+// Set replaces fields, without canonicalising their names again.
+func (h Header) Set(names, values []string) {
+	for i, name := range names {
+		if values[i] == "" {
+			delete(h, name)
+		} else {
+			h[name] = values[i : i+1 : i+1]
 		}
-		values[i] = f.Value
-		h[f.Name] = values[i : i+1 : i+1]
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"net/http/httptest"
 	"strconv"
 	"testing"
@@ -116,9 +115,9 @@ func TestLuaRefundsAsGoDoes(t *testing.T) {
 			var outcomes [2]string
 			peer, succeeds := []string{ann, bob}[tl.IntN(2)], tl.IntN(12)
 			for i, g := range guards {
-				answer := g.Check(testkit.AsRequest(testkit.Attempt(peer, "a")), nethttp.Header{})
-				if outcomes[i] = http.StatusText(answer.Status); answer.Context != nil {
-					outcomes[i], open[i] = fmt.Sprint(core.DecisionFrom(answer.Context)), append(open[i], answer.Context)
+				answer := core.Check(g, nethttp.Source{Request: testkit.Attempt(peer, "a")}, nethttp.Header{})
+				if outcomes[i] = "refused"; answer.Context() != nil {
+					outcomes[i], open[i] = fmt.Sprint(core.DecisionFrom(answer.Context())), append(open[i], answer.Context())
 				}
 				if succeeds < min(len(open[i]), 6) {
 					core.Succeeded(open[i][len(open[i])-1-succeeds])

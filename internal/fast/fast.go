@@ -14,7 +14,6 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/nethttp"
 )
 
@@ -25,7 +24,8 @@ func Borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b))
 // Peer returns the other end of the connection, or the zero Addr on a Unix socket.
 func Peer(ctx *fasthttp.RequestCtx) netip.Addr {
 	if tcp, ok := ctx.RemoteAddr().(*net.TCPAddr); ok {
-		return tcp.AddrPort().Addr()
+		addr, _ := netip.AddrFromSlice(tcp.IP)
+		return addr
 	}
 	return netip.Addr{}
 }
@@ -82,16 +82,23 @@ func ParsedForm(ctx *fasthttp.RequestCtx) url.Values {
 // Response shows a response's header as a [headers.Response].
 type Response struct{ Header *fasthttp.ResponseHeader }
 
-// Get returns the first value of a field.
-func (r Response) Get(name string) string { return Borrow(r.Header.Peek(name)) }
+// Get returns the first value of a field. Peek would normalise the name again.
+func (r Response) Get(name string) (first string) {
+	r.Header.VisitAll(func(key, value []byte) {
+		if first == "" && string(key) == name {
+			first = Borrow(value)
+		}
+	})
+	return first
+}
 
 // Set replaces fields, without normalising their names again.
-func (r Response) Set(fields []headers.Field) {
-	for _, f := range fields {
-		if f.Value == "" {
-			r.Header.Del(f.Name)
+func (r Response) Set(names, values []string) {
+	for i, name := range names {
+		if values[i] == "" {
+			r.Header.Del(name)
 		} else {
-			r.Header.SetCanonical(readOnly(f.Name), readOnly(f.Value))
+			r.Header.SetCanonical(readOnly(name), readOnly(values[i]))
 		}
 	}
 }

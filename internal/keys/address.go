@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"strings"
 )
@@ -29,30 +30,55 @@ func ParseAddress(s string) netip.Addr {
 }
 
 // Plain drops what makes one address look like two: IPv4 mapping and zones.
-func Plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
+func Plain(addr netip.Addr) netip.Addr {
+	if addr.Is4() {
+		return addr
+	}
+	return plain6(addr)
+}
+
+// plain6 is apart so that Plain can be inlined.
+func plain6(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 
 // cutIPv4 reads a dotted quad from the start of s in one pass. This is every
 // request's path, and netip.ParseAddrPort takes three.
 func cutIPv4(s string) (addr netip.Addr, rest string, ok bool) {
-	var quad [4]byte
+	var bits uint32
 	i := 0
-	for field := range quad {
+	for field := range 4 {
 		if field > 0 {
 			if i == len(s) || s[i] != '.' {
 				return addr, "", false
 			}
 			i++
 		}
-		start, n := i, 0
-		for ; i < len(s) && s[i]-'0' <= 9 && n <= 255; i++ {
-			n = n*10 + int(s[i]-'0')
-		}
-		if i == start || n > 255 || s[start] == '0' && i > start+1 {
+		n, ok := digitAt(s, i)
+		if !ok {
 			return addr, "", false
 		}
-		quad[field] = byte(n)
+		// After a leading zero, a further digit is left to fail as what follows the field.
+		if tens, ok := digitAt(s, i+1); ok && n > 0 {
+			n, i = n*10+tens, i+1
+			if ones, ok := digitAt(s, i+1); ok {
+				n, i = n*10+ones, i+1
+			}
+		}
+		if i++; n > 255 {
+			return addr, "", false
+		}
+		bits = bits<<8 | n
 	}
+	var quad [4]byte
+	binary.BigEndian.PutUint32(quad[:], bits)
 	return netip.AddrFrom4(quad), s[i:], true
+}
+
+func digitAt(s string, i int) (digit uint32, ok bool) {
+	if uint(i) >= uint(len(s)) {
+		return 0, false
+	}
+	digit = uint32(s[i] - '0')
+	return digit, digit <= 9
 }
 
 // isPort accepts ":80", and RFC 7239's obfuscated ":_name".

@@ -70,12 +70,15 @@ var nat64 = netip.MustParsePrefix("64:ff9b::/96")
 // AppendAddress appends an IPv4 address, the network of an IPv6 one, or an
 // empty value for a peer that has no address.
 func AppendAddress(dst []byte, addr netip.Addr, ipv6Bits int) []byte {
+	if addr.Is4() {
+		b := addr.As4()
+		return append(dst, byte(Address), 0, 4, b[0], b[1], b[2], b[3])
+	}
 	dst = append(dst, byte(Address), 0)
-	b := addr.As16()
-	switch {
+	switch b := addr.As16(); {
 	case !addr.IsValid():
 		return append(dst, 0)
-	case addr.Is4() || nat64.Contains(addr): // masking would merge every NAT64 client
+	case nat64.Contains(addr): // masking would merge every NAT64 client
 		return append(dst, 4, b[12], b[13], b[14], b[15])
 	default:
 		b = netip.PrefixFrom(addr, ipv6Bits).Masked().Addr().As16()

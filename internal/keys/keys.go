@@ -45,6 +45,7 @@ type Buffer struct {
 	Warn func(msg string, peer netip.Addr)
 
 	readings []reading
+	looks    uint64
 }
 
 type reading struct {

@@ -34,9 +34,17 @@ func NewProxyWatch() *ProxyWatch {
 	return &ProxyWatch{warning: rate.Sometimes{Interval: 10 * time.Minute}}
 }
 
-// Saw notes a request from such a proxy. One stray request is not yet a fault.
-func (w *ProxyWatch) Saw(peer netip.Addr, b *Buffer) {
-	if w.sightings.Add(1)%10 == 0 {
+// Sampled picks the requests to look at: all at first, and then a sample, which
+// a proxy's traffic is sure to be in.
+func (b *Buffer) Sampled() bool {
+	b.looks++
+	return b.looks < 1000 || b.looks%61 == 0
+}
+
+// Look checks an untrusted peer's request, as for [ActsAsProxy]. One stray request
+// is not yet a fault.
+func (w *ProxyWatch) Look(h Header, peer netip.Addr, extra string, b *Buffer) {
+	if ActsAsProxy(h, peer, extra) && w.sightings.Add(1)%10 == 0 {
 		w.warning.Do(func() {
 			b.Warn("forwarding headers keep arriving from a private peer that is not trusted, "+
 				"so every client behind it shares one allowance; see keyfunc.TrustProxies", peer)
@@ -49,8 +57,8 @@ func Peer[S Header](peerOf func(S) netip.Addr) *Def[S] {
 	watch := NewProxyWatch()
 	return &Def[S]{Name: "ip", Read: func(src S, b *Buffer) error {
 		peer := Plain(peerOf(src))
-		if ActsAsProxy(src, peer, "") {
-			watch.Saw(peer, b)
+		if b.Sampled() {
+			watch.Look(src, peer, "", b)
 		}
 		b.Bytes = AppendAddress(b.Bytes, peer, DefaultIPv6Bits)
 		return nil

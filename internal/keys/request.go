@@ -6,20 +6,22 @@ import (
 	"github.com/weir-go/weir/headers"
 )
 
-// Refusal is the error of a request whose key cannot be read safely. The fault
-// is the client's, so it is told the cause.
+// Refusal is a response in place of the handler's. As an error, it says that a
+// key cannot be read safely; the fault is the client's, so it is told the cause.
 type Refusal struct {
 	Status int
 	Body   []byte
-	detail string
 }
 
-// Refuse returns a [Refusal].
-func Refuse(status int, detail string) error {
-	return &Refusal{status, headers.Problem(status, detail), detail}
+// NewRefusal has a body of type problem+json.
+func NewRefusal(status int, detail string) *Refusal {
+	return &Refusal{status, headers.Problem(status, detail)}
 }
 
-func (r *Refusal) Error() string { return r.detail }
+// Refuse is [NewRefusal] as an error.
+func Refuse(status int, detail string) error { return NewRefusal(status, detail) }
+
+func (r *Refusal) Error() string { return string(r.Body) }
 
 // Header is the part of core.Source that reads header lines.
 type Header interface {
