@@ -33,6 +33,7 @@ type Guard struct {
 	skip         func(Request) bool
 	inContext    bool
 	needsContext bool
+	plain        bool
 	forms        []headers.Form
 	format       *headers.Format
 	denialBody   func(headers.Denial) (string, []byte)
@@ -64,6 +65,7 @@ func newGuard(rules []Rule, s settings) *Guard {
 		skip:         s.skip,
 		inContext:    s.inContext,
 		needsContext: s.inContext || s.store != nil,
+		plain:        isPlain(rules, s),
 		forms:        s.forms,
 		denialBody:   s.denialBody,
 	}

@@ -58,6 +58,9 @@ func (v *visit) check() Answer {
 	if g.skip != nil && g.skip(v.req) {
 		return Answer{}
 	}
+	if g.plain {
+		return v.checkPlain()
+	}
 	if failed, err := v.claimAll(); err != nil {
 		return v.refuse(failed, err)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func (l *ledger) Amend(ctx context.Context, claims []store.Claim) error {
-	return l.amend(ctx, l.appendParts(nil, claims))
+	return l.amend(ctx, l.partsOf(claims))
 }
 
 // amend sends a refund to whoever was charged, and a reset to both places.
@@ -32,7 +32,7 @@ func (l *ledger) amend(ctx context.Context, parts []part) (err error) {
 }
 
 func (l *ledger) amendGroup(ctx context.Context, group []part) error {
-	r := request{slot: group[0].stem.slot}
+	r := request{slot: group[0].slot}
 	for _, p := range group {
 		if p.Amendment != store.Reset {
 			r.refund(p, p.Amendment)
@@ -57,24 +57,24 @@ func (l *ledger) amendGroup(ctx context.Context, group []part) error {
 
 // keysOf names all the state that a rule has for a key.
 func (l *ledger) keysOf(p part) ([]string, error) {
-	keys := []string{p.stem.text + p.twin.suffix}
+	keys := []string{p.state}
 	if p.Meter.Rule.Penalty != nil {
-		keys = append(keys, p.stem.text+strikesSuffix)
+		keys = append(keys, p.stem+strikesSuffix)
 	}
 	if !p.Meter.Rule.Tiered {
 		return keys, nil
 	}
 	tiers, err := l.tiersOf(p.stem)
-	return append(append(keys, tiers...), p.stem.text+tiersSuffix), err
+	return append(append(keys, tiers...), p.stem+tiersSuffix), err
 }
 
 // tiersOf names the keys of the tiers that any instance has charged.
-func (l *ledger) tiersOf(s stem) ([]string, error) {
+func (l *ledger) tiersOf(stem string) ([]string, error) {
 	tiers, err := within(l.servers, func(ctx context.Context) ([]string, error) {
-		return l.servers.client.SMembers(ctx, s.text+tiersSuffix).Result()
+		return l.servers.client.SMembers(ctx, stem+tiersSuffix).Result()
 	})
 	if err != nil && !redis.HasErrorPrefix(err, "WRONGTYPE") {
 		return nil, unavailable(err)
 	}
-	return slices.DeleteFunc(tiers, func(name string) bool { return !strings.HasPrefix(name, s.text) }), nil
+	return slices.DeleteFunc(tiers, func(name string) bool { return !strings.HasPrefix(name, stem) }), nil
 }

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 const (
-	// With two batches in flight, the server works on one while the callers of
-	// the other wake up.
-	maxSenders = 2
+	// With a few batches in flight, the server works on one while the callers of
+	// another wake up.
+	maxSenders = 3
 	// maxBatch keeps one script from holding the server for much over a millisecond.
 	maxBatch = 256
 )
@@ -58,46 +61,68 @@ type ticket struct {
 }
 
 // join fails at once during an outage. It does not keep r.
-func (l *lane) join(r *request) (ticket, error) {
+//
+// A caller who cannot go away, and finds the lane idle, sends its own batch:
+// waking a sender and being woken takes as long as a round trip on loopback.
+func (l *lane) join(ctx context.Context, r *request) (ticket, error) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	if l.outage != nil {
+		defer l.mu.Unlock()
 		return ticket{}, l.outage
 	}
-	if n := len(l.waiting); n == 0 || l.waiting[n-1].requests == maxBatch {
-		l.open(r.slot)
+	idle, opens := l.senders == 0, len(l.waiting) == 0 || l.waiting[len(l.waiting)-1].requests == maxBatch
+	if opens {
+		b := &batch{era: l.era, answers: l.answers.Load(), slot: r.slot}
+		b.ctx, b.end = context.WithTimeout(context.Background(), l.servers.timeout)
+		l.waiting = append(l.waiting, b)
 	}
-	b := l.waiting[len(l.waiting)-1]
+	t := l.waiting[len(l.waiting)-1].add(l, r)
+	sends := opens && l.senders < maxSenders
+	if sends {
+		l.senders++
+	}
+	l.mu.Unlock()
+
+	if era := t.batch.era; sends && idle && ctx.Done() == nil && l.servers.punctual != nil {
+		if b := l.next(era); b != nil {
+			l.send(b, l.servers.punctual())
+			if b = l.next(era); b != nil {
+				go l.sendAll(b)
+			}
+		}
+	} else if sends {
+		go func() { l.sendAll(l.next(era)) }()
+	}
+	return t, nil
+}
+
+func (b *batch) add(l *lane, r *request) ticket {
 	if b.requests++; len(b.calls) == 0 || l.servers.sharded() { // a script cannot cross slots
 		b.calls = append(b.calls, new(call))
 	}
 	c := b.calls[len(b.calls)-1]
-	return ticket{l, b, c, c.add(r), r.readings}, nil
+	return ticket{l, b, c, c.add(r), r.readings}
 }
 
-func (l *lane) open(slot string) {
-	b := &batch{era: l.era, answers: l.answers.Load(), slot: slot}
-	b.ctx, b.end = context.WithTimeout(context.Background(), l.servers.timeout)
-	l.waiting = append(l.waiting, b)
-	if l.senders < maxSenders {
-		l.senders++
-		go l.send(l.era)
+// sendAll sends b, which may be nil, and then whatever is waiting.
+func (l *lane) sendAll(b *batch) {
+	for ; b != nil; b = l.next(b.era) {
+		l.send(b, l.servers.client)
 	}
 }
 
-func (l *lane) send(era int) {
-	for b := l.next(era); b != nil; b = l.next(era) {
-		err := run(b.ctx, l.servers.client, b.calls)
-		if err == nil {
-			l.answers.Add(1)
-		} else if b.ctx.Err() != nil {
-			continue // its callers have given up
-		} else {
-			_ = l.trip(b, err)
-		}
-		b.answered.Store(true)
-		b.end()
+func (l *lane) send(b *batch, client redis.UniversalClient) {
+	defer b.end()
+	err := run(b.ctx, client, b.calls)
+	switch deadline, _ := b.ctx.Deadline(); {
+	case err == nil:
+		l.answers.Add(1)
+	case time.Until(deadline) <= 0:
+		return // its callers judge whether that is an outage
+	default:
+		_ = l.trip(b, err)
 	}
+	b.answered.Store(true)
 }
 
 // next returns nil when its sender is to stop.
@@ -118,10 +143,14 @@ func (l *lane) next(era int) *batch {
 
 // await returns ctx's error if the caller goes away, which is no outage.
 func (t ticket) await(ctx context.Context) (reply, error) {
-	select {
-	case <-t.batch.ctx.Done():
-	case <-ctx.Done():
-		return reply{}, ended(ctx)
+	if gone := ctx.Done(); gone == nil {
+		<-t.batch.ctx.Done() // a select costs twice as much
+	} else {
+		select {
+		case <-t.batch.ctx.Done():
+		case <-gone:
+			return reply{}, ended(ctx)
+		}
 	}
 	switch {
 	case !t.batch.answered.Load() && t.lane.answers.Load() > t.batch.answers:

@@ -25,7 +25,7 @@ type ledger struct {
 type part struct {
 	*store.Claim
 	twin *twin
-	stem stem
+	names
 	// found and blocked are the working of [ledger.record].
 	found   reading
 	blocked int64
@@ -34,31 +34,34 @@ type part struct {
 func (l *ledger) Degraded() bool { return l.servers.outages.Load() > 0 }
 
 func (l *ledger) Decide(ctx context.Context, claims []store.Claim, mode store.Mode) error {
-	var few [4]part
-	parts := l.appendParts(few[:0], claims)
+	parts := l.partsOf(claims)
 	if !l.servers.sharded() {
 		return l.decide(ctx, parts, mode)
 	}
 	return l.decideInTurn(ctx, parts, mode)
 }
 
-func (l *ledger) appendParts(parts []part, claims []store.Claim) []part {
+func (l *ledger) partsOf(claims []store.Claim) []part {
+	parts := make([]part, 0, len(claims))
 	for i := range claims {
 		c := &claims[i]
-		parts = append(parts, part{Claim: c, twin: l.twinOf(c.Meter), stem: l.stemOf(c)})
+		t := l.twinOf(c.Meter)
+		parts = append(parts, part{Claim: c, twin: t, names: l.namesOf(c, t.suffix)})
 	}
 	return parts
 }
 
+var requests = sync.Pool{New: func() any { return new(request) }}
+
 // decide settles parts in one call, or else by the outage policy.
 func (l *ledger) decide(ctx context.Context, parts []part, mode store.Mode) error {
-	var keys [4]string
-	var claims [256]byte
-	r := request{slot: parts[0].stem.slot, keys: keys[:0], claims: claims[:0]}
+	r, _ := requests.Get().(*request)
+	defer requests.Put(r)
+	*r = request{slot: parts[0].slot, keys: r.keys[:0], claims: r.claims[:0]}
 	for _, p := range parts {
 		r.decide(p, mode)
 	}
-	answer, err := l.ask(ctx, &r)
+	answer, err := l.ask(ctx, r)
 	if err == nil {
 		if err = l.record(parts, answer, mode); err != nil {
 			l.Report(0, err)
@@ -75,7 +78,7 @@ func (l *ledger) ask(ctx context.Context, r *request) (reply, error) {
 	if ctx.Err() != nil {
 		return reply{}, ended(ctx)
 	}
-	t, err := l.servers.laneOf(r.slot).join(r)
+	t, err := l.servers.laneOf(r.slot).join(ctx, r)
 	if err != nil {
 		l.Report(0, err)
 		return reply{}, err

@@ -35,10 +35,14 @@ func suffixOf(spec algo.Spec) string {
 	return fmt.Sprintf("%s,%v", kindCodes[spec.Kind], time.Duration(spec.Per))
 }
 
-// stem is a claim's names without their last part. Names with one slot hold the same bytes in it.
-type stem struct{ text, slot string }
+// names is the name of a claim's state, and two beginnings of it.
+type names struct {
+	state string
+	stem  string // what the key's strikes and tiers start with
+	slot  string // up to the closing brace
+}
 
-func (l *ledger) stemOf(c *store.Claim) stem {
+func (l *ledger) namesOf(c *store.Claim, suffix string) names {
 	var buf [192]byte
 	b := append(append(buf[:0], l.prefix...), ":v1:{"...)
 	slotEnd := len(b) + base64.RawURLEncoding.EncodedLen(digestSize) + len("}")
@@ -49,8 +53,8 @@ func (l *ledger) stemOf(c *store.Claim) stem {
 	}
 	b = append(append(b, ':'), l.Name...)
 	b = append(append(b, ':'), c.Meter.Rule.Name...)
-	text := string(append(b, ':'))
-	return stem{text, text[:slotEnd]}
+	state := string(append(append(b, ':'), suffix...))
+	return names{state, state[:len(state)-len(suffix)], state[:slotEnd]}
 }
 
 const digestSize = 16

@@ -5,7 +5,6 @@ import (
 	"embed"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -14,19 +13,24 @@ import (
 var luaFiles embed.FS
 
 var (
-	source = assemble("exact", "state", "bucket", "fixed_window", "sliding_counter", "sliding_log", "penalty", "main")
+	source = assemble()
 	script = redis.NewScript(source)
 
 	errBadReply = errors.New("the script's reply has the wrong length")
 )
 
-func assemble(names ...string) string {
-	var text strings.Builder
-	for _, name := range names {
-		file, _ := luaFiles.ReadFile("lua/" + name + ".lua") // it is embedded
-		text.Write(file)
+// assemble wraps each algorithm in a function. Redis runs a script from the top
+// each time, and defining those that a call does not use would double its cost.
+func assemble() string {
+	file := func(name string) string {
+		text, _ := luaFiles.ReadFile("lua/" + name + ".lua") // it is embedded
+		return string(text)
 	}
-	return text.String()
+	text := file("exact") + file("state")
+	for _, name := range []string{"bucket", "fixed_window", "sliding_counter", "sliding_log", "penalty"} {
+		text += "local function " + name + "()\n" + file(name) + "end\n"
+	}
+	return text + file("main")
 }
 
 // call is one run of the script, for one or more requests.
@@ -76,8 +80,8 @@ func send(ctx context.Context, client redis.UniversalClient, calls []*call, comm
 	cmds := make([]redis.Cmder, len(calls))
 	for i, c := range calls {
 		args := append(make([]any, 0, len(c.keys)+4), command, body, len(c.keys))
-		for _, key := range c.keys {
-			args = append(args, key)
+		for k := range c.keys {
+			args = append(args, &c.keys[k]) // a pointer needs no allocation
 		}
 		cmd := redis.NewCmd(ctx, append(args, c.claims)...)
 		cmd.SetFirstKeyPos(3)

@@ -41,7 +41,7 @@ func denies(p part) bool { return !p.Verdict.Allowed && !p.DryRun }
 // touches a count that it shares with others.
 func (l *ledger) groups(parts []part) (groups [][]part) {
 	for _, p := range parts {
-		at := slices.IndexFunc(groups, func(g []part) bool { return !l.servers.sharded() || g[0].stem.slot == p.stem.slot })
+		at := slices.IndexFunc(groups, func(g []part) bool { return !l.servers.sharded() || g[0].slot == p.slot })
 		if at < 0 {
 			at, groups = len(groups), append(groups, nil)
 		}
@@ -72,7 +72,7 @@ func (l *ledger) takeBack(ctx context.Context, parts []part) {
 		if p.Charged {
 			refund := *p.Claim
 			refund.Key, refund.Amendment, p.Charged = slices.Clone(p.Key), p.Undo(), false
-			charged = append(charged, part{Claim: &refund, twin: p.twin, stem: p.stem})
+			charged = append(charged, part{Claim: &refund, twin: p.twin, names: p.names})
 		}
 	}
 	if len(charged) == 0 {

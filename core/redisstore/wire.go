@@ -68,13 +68,13 @@ func (r *request) decide(p part, mode store.Mode) {
 	penalty := p.Meter.Rule.Penalty
 	r.add(verb(mode), p.Meter.Spec.Kind, p.DryRun, penalty != nil, p.twin.isTier)
 	r.addNumbers(p.Cost, p.twin.n, p.twin.per, p.Meter.Capacity, x, y)
-	r.keys, r.readings = append(r.keys, p.stem.text+p.twin.suffix), r.readings+1
+	r.keys, r.readings = append(r.keys, p.state), r.readings+1
 	if p.twin.isTier {
-		r.keys = append(r.keys, p.stem.text+tiersSuffix)
+		r.keys = append(r.keys, p.stem+tiersSuffix)
 	}
 	if penalty != nil {
 		r.addNumbers(penalty.First, penalty.Max, penalty.Forgive)
-		r.keys, r.readings = append(r.keys, p.stem.text+strikesSuffix), r.readings+1
+		r.keys, r.readings = append(r.keys, p.stem+strikesSuffix), r.readings+1
 	}
 }
 
@@ -85,7 +85,7 @@ func (r *request) refund(p part, how store.Amendment) {
 	}
 	r.add(v, p.Meter.Spec.Kind, false, false, false)
 	r.addNumbers(p.Cost, p.twin.n, p.twin.per, p.Meter.Capacity, p.Receipt/microsecond, p.Receipt%microsecond)
-	r.keys, r.readings = append(r.keys, p.stem.text+p.twin.suffix), r.readings+1
+	r.keys, r.readings = append(r.keys, p.state), r.readings+1
 }
 
 func (r *request) forget(keys ...string) {

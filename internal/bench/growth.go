@@ -63,21 +63,24 @@ func bytesPerKey() result {
 	return result{fmt.Sprintf("%.1f bytes a key", weir), fmt.Sprintf("%s: %.1f", name, least), fmt.Sprintf("%.2f×", least/weir), verdict("36 bytes", weir <= 36)}
 }
 
-// slowestCall takes the best of five floods, which sets the machine's pauses aside.
+// slowestCall takes the best of five floods for each stretch of keys. The table's
+// own work recurs in the same stretch, and the machine's pauses do not.
 func slowestCall() result {
-	var worst []time.Duration
+	const stretches, keysEach = 100, 40_000
+	best := slices.Repeat([]time.Duration{math.MaxInt64}, stretches)
 	for range 5 {
 		l := core.NewLimiter(plenty.bucket(), core.WithLogger(slog.New(slog.DiscardHandler)))
-		var slowest time.Duration
-		var text [16]byte
-		for i := range int64(4_000_000) {
-			key, start := string(strconv.AppendInt(text[:0], i, 10)), time.Now()
-			_, err := l.Allow(background, key)
-			slowest = max(slowest, time.Since(start))
-			must(err)
+		for stretch := range best {
+			var slowest time.Duration
+			for i := range keysEach {
+				key, start := strconv.Itoa(stretch*keysEach+i), time.Now()
+				_, err := l.Allow(background, key)
+				slowest = max(slowest, time.Since(start))
+				must(err)
+			}
+			best[stretch] = min(best[stretch], slowest)
 		}
-		worst = append(worst, slowest)
 	}
-	best := slices.Min(worst)
-	return result{weir: fmt.Sprintf("%.2f ms", best.Seconds()*1000), target: verdict("1 ms", best < time.Millisecond)}
+	worst := slices.Max(best)
+	return result{weir: fmt.Sprintf("%.2f ms", worst.Seconds()*1000), target: verdict("1 ms", worst < time.Millisecond)}
 }

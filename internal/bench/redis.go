@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os/exec"
@@ -24,6 +25,7 @@ var redisAddr string
 func redisRows() (rows []row) {
 	for _, r := range []race{
 		{work: "1 goroutine", target: 0.8, weir: weirRedis(plenty.bucket()), peers: []contender{redisRate(plenty)}},
+		{work: "1 goroutine, with a context that can be cancelled", weir: weirCancellable, peers: []contender{redisRate(plenty)}},
 		{work: "64 goroutines", goroutines: 64, target: 2.5, weir: weirRedis(plenty.bucket()), peers: []contender{redisRate(plenty)}},
 		{work: "64 goroutines, beside rueidis", goroutines: 64, target: 1, weir: weirRedis(plenty.bucket()), peers: []contender{rueidisLimiter}},
 		{work: "64 goroutines, a flood of denials", goroutines: 64, denied: true, weir: weirRedis(one.bucket()), peers: []contender{redisRate(one)}},
@@ -68,6 +70,19 @@ func weirRedis(limit core.Limit) contender {
 		return allow
 	})
 }
+
+var weirCancellable = contender{"Weir", func() (decide, func()) {
+	client, keys := redis.NewClient(&redis.Options{Addr: redisAddr}), addresses()
+	l := core.NewLimiter(plenty.bucket(), core.WithStore(redisstore.New(client)), core.WithName("bench"))
+	ctx, cancel := context.WithCancel(background)
+	return func(client int) bool {
+			d, err := l.Allow(ctx, keys[client])
+			return err == nil && d.Allowed && !d.Degraded
+		}, func() {
+			cancel()
+			must(client.Close())
+		}
+}}
 
 func redisRate(a allowance) contender {
 	return onRedis("redis_rate", func(client *redis.Client) decide {

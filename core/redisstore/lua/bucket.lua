@@ -3,10 +3,8 @@
 -- A nanosecond is c.n ticks and a unit is c.per ticks. The state is a stamp, and
 -- what the key owed then: whole units, and the ticks of a part.
 
-local bucket = {}
-
 -- drained is what leaks out in some microseconds and nanoseconds.
-function bucket.drained(c, microseconds, nanoseconds)
+local function drained(c, microseconds, nanoseconds)
   local whole, part = muldiv(microseconds, 1000 * c.n, c.per)
   if nanoseconds then
     local moreWhole, morePart = muldiv(nanoseconds, c.n, c.per)
@@ -16,7 +14,7 @@ function bucket.drained(c, microseconds, nanoseconds)
 end
 
 -- pay lowers the debt, and stops at zero.
-function bucket.pay(c, whole, part)
+local function pay(c, whole, part)
   whole, part = c.whole - whole, c.part - part
   if part < 0 then
     whole, part = whole - 1, part + c.per
@@ -27,53 +25,55 @@ function bucket.pay(c, whole, part)
   c.whole, c.part = whole, part
 end
 
-function bucket.owesAtMost(c, whole, part)
+local function owesAtMost(c, whole, part)
   return c.whole < whole or c.whole == whole and c.part <= part
 end
 
 -- judge admits a debt up to the ceiling for this cost, which is c.x and c.y.
-function bucket.judge(c)
+local function judge(c)
   c.whole, c.part = 0, 0
   local value = read('GET', c.key)
   if value then
-    local stamp, whole, part = decode('>Bddd', value)
-    assert(plausible(stamp) and whole >= 0 and part >= 0 and part < c.per)
-    assert((whole - c.size) * c.per / c.n <= YEAR * 1000) -- only waiters owe more than the size
+    local stamp, whole, part = decode('>Bddd', 25, value)
+    local waiting = (whole - c.size) * c.per / c.n -- only waiters owe more than the size
+    assert(plausible(stamp) and whole >= 0 and waiting <= YEAR * 1000 and part >= 0 and part < c.per)
     if stamp <= now then
       c.whole, c.part = whole, part
-      bucket.pay(c, bucket.drained(c, now - stamp))
+      pay(c, drained(c, now - stamp))
     else
-      local moreWhole, morePart = bucket.drained(c, stamp - now)
+      local moreWhole, morePart = drained(c, stamp - now)
       c.whole, c.part = add(whole, part, moreWhole, morePart, c.per)
     end
   end
-  return bucket.owesAtMost(c, c.x, c.y), c.whole, c.part, 0
+  return owesAtMost(c, c.x, c.y), c.whole, c.part, 0
 end
 
-function bucket.save(c)
+local function keep(c)
   return save(c.key, (c.whole * c.per + c.part) / c.n, '>Bddd', now, c.whole, c.part)
 end
 
-function bucket.charge(c)
+local function charge(c)
   c.whole = c.whole + c.cost
-  return bucket.save(c)
+  return keep(c)
 end
 
 -- refund gives back what has not drained of a charge that ends at c.x and c.y.
-function bucket.refund(c, onlyIfLast)
-  if c.x < now or bucket.owesAtMost(c, 0, 0) then
+local function refund(c, onlyIfLast)
+  if c.x < now or owesAtMost(c, 0, 0) then
     return
   end
-  local whole, part = bucket.drained(c, c.x - now, c.y)
+  local whole, part = drained(c, c.x - now, c.y)
   if onlyIfLast then
     local sooner = c.y > 0 and { c.x - now, c.y - 1 } or { math.max(c.x - now - 1, 0), 999 }
-    if not bucket.owesAtMost(c, whole, part) or bucket.owesAtMost(c, bucket.drained(c, unpack(sooner))) then
+    if not owesAtMost(c, whole, part) or owesAtMost(c, drained(c, unpack(sooner))) then
       return
     end
   end
   if whole >= c.cost then
     whole, part = c.cost, 0
   end
-  bucket.pay(c, whole, part)
-  bucket.save(c)
+  pay(c, whole, part)
+  keep(c)
 end
+
+return { judge = judge, charge = charge, refund = refund }

@@ -1,7 +1,11 @@
 -- Lua has only doubles, which hold whole numbers up to 2^53. Instants are
 -- microseconds since the Unix epoch, and spans are nanoseconds; both fit.
 
-local clock = redis.call('TIME')
+-- Locals are much quicker to reach than globals.
+local call, try, pack, parse = redis.call, redis.pcall, struct.pack, struct.unpack
+local assert, pcall, type = assert, pcall, type
+
+local clock = call('TIME')
 local now = clock[1] * 1000000 + clock[2]
 
 -- since returns the nanoseconds from an instant to now, exactly for two years.

@@ -3,14 +3,19 @@
 
 local PEEK, CHARGE, REFUND, LEAVE, FORGET = 0, 2, 3, 4, 5 -- 1 judges and strikes, but charges nothing
 local STRICT_WINDOW = 7
-local algorithms = { bucket, bucket, bucket, fixed, log, counter, log }
+local modules, loaded = { bucket, bucket, bucket, fixed_window, sliding_log, sliding_counter, sliding_log }, {}
 
-local input, at, keysTaken = ARGV[1], 1, 0
-local reply, replies = { struct.pack('>d', now) }, 1
+local function use(module)
+  loaded[module] = loaded[module] or module()
+  return loaded[module]
+end
+
+local input, at, keys, keysTaken = ARGV[1], 1, KEYS, 0
+local reply, replies = { pack('>d', now), '' }, 1
 
 local function nextKey()
   keysTaken = keysTaken + 1
-  return KEYS[keysTaken]
+  return keys[keysTaken]
 end
 
 -- judge reports a key's state, and starts it afresh if it cannot be read.
@@ -19,21 +24,21 @@ local function judge(algorithm, c)
   if refusal then
     error(refusal)
   elseif not readable then
-    redis.call('DEL', c.key)
+    call('DEL', c.key)
     admits, x, y, z = algorithm.judge(c)
   end
   admits = admits or c.cost == 0
   replies = replies + 1
-  reply[replies] = struct.pack('>BBddd', admits and 1 or 0, readable and 0 or 1, x, y, z)
+  reply[replies] = pack('>BBddd', admits and 1 or 0, readable and 0 or 1, x, y, z)
   return admits
 end
 
 local function unblocked(strikes)
   local p = { key = nextKey() }
-  p.first, p.max, p.forgive, at = struct.unpack('>ddd', input, at)
-  local free = judge(penalty, p)
+  p.first, p.max, p.forgive, at = parse('>ddd', input, at)
+  local free = judge(use(penalty), p)
   if free and strikes then
-    penalty.strike(p)
+    use(penalty).strike(p)
   end
   return free
 end
@@ -42,27 +47,29 @@ end
 local function charge(c)
   local life = c.algorithm.charge(c)
   if c.tiers then
-    if type(redis.pcall('SADD', c.tiers, c.key)) == 'table' then
-      redis.call('DEL', c.tiers) -- it is not a set
-      redis.call('SADD', c.tiers, c.key)
+    if type(try('SADD', c.tiers, c.key)) == 'table' then
+      call('DEL', c.tiers) -- it is not a set
+      call('SADD', c.tiers, c.key)
     end
-    redis.call('PEXPIRE', c.tiers, math.max(lifetime(life), redis.call('PTTL', c.tiers)))
+    call('PEXPIRE', c.tiers, lifetime(math.max(life, (call('PTTL', c.tiers) - 2) * 1000000)))
   end
 end
 
 local claims, count, admitted = {}, 0, true
 while at <= #input do
   count = count + 1
-  local c = claims[count] or {}
+  -- Naming fields here sizes the table once.
+  local c = claims[count] or { key = false, kind = false, algorithm = false, strict = false, tiers = false, admits = false, cost = 0, n = 0, per = 0 }
   claims[count] = c
   local verb, kind, last, dryRun, penalised, tiered
-  verb, kind, last, dryRun, penalised, tiered, c.cost, c.n, c.per, c.size, c.x, c.y, at = struct.unpack('>BBBBBBdddddd', input, at)
-  c.key, c.algorithm = nextKey(), algorithms[kind]
-  c.tiers = tiered == 1 and nextKey()
-  c.grain = kind == STRICT_WINDOW and math.ceil(c.per / 32) or 1
+  verb, kind, last, dryRun, penalised, tiered, c.cost, c.n, c.per, c.size, c.x, c.y, at = parse('>BBBBBBdddddd', input, at)
+  c.key, c.tiers = nextKey(), tiered == 1 and nextKey()
+  if kind ~= c.kind then
+    c.kind, c.algorithm, c.strict = kind, kind > 0 and use(modules[kind]), kind == STRICT_WINDOW
+  end
 
   if verb == FORGET then
-    redis.call('DEL', c.key)
+    call('DEL', c.key)
   elseif verb == REFUND or verb == LEAVE then
     judge(c.algorithm, c)
     pcall(c.algorithm.refund, c, verb == LEAVE) -- a damaged entry must not fail other requests

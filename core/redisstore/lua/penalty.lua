@@ -1,14 +1,12 @@
 -- Penalties; see algo/penalty.go. The state is the stamp of the latest strike,
 -- the length of its block, and the number of strikes.
 
-local penalty = {}
-
 -- judge admits a key that is not blocked.
-function penalty.judge(p)
+local function judge(p)
   p.strikes = 0
   local value = read('GET', p.key)
   if value then
-    local stamp, block, strikes = decode('>BddB', value)
+    local stamp, block, strikes = decode('>BddB', 18, value)
     assert(plausible(stamp) and block > 0 and block < 2 ^ 53 and strikes > 0 and strikes <= 63)
     if since(stamp) - block < p.forgive then
       p.strikes = strikes
@@ -18,7 +16,9 @@ function penalty.judge(p)
   return true, 0, 0, 0
 end
 
-function penalty.strike(p)
+local function strike(p)
   local block = math.min(p.first * 2 ^ p.strikes, p.max)
   save(p.key, block + p.forgive, '>BddB', now, block, math.min(p.strikes + 1, 63))
 end
+
+return { judge = judge, strike = strike }

@@ -8,8 +8,9 @@ local MAX_COUNT = 1e9
 -- refusal is set when the server refuses a read, which is no fault of the value.
 local refusal
 
+-- read runs GET, LLEN or LINDEX, and so never expects a table.
 local function read(...)
-  local value = redis.pcall(...)
+  local value = try(...)
   if type(value) == 'table' then
     refusal = not string.find(value.err, 'WRONGTYPE') and value
     error(value)
@@ -17,9 +18,12 @@ local function read(...)
   return value
 end
 
-local function decode(format, value)
-  local version, a, b, c = struct.unpack(format, value)
-  assert(version == VERSION and #value == struct.size(format))
+-- decode takes a layout of up to three numbers, after the version.
+local function decode(layout, size, value)
+  local version, a, b, c = parse(layout, value)
+  if version ~= VERSION or #value ~= size then
+    error('malformed')
+  end
   return a, b, c
 end
 
@@ -30,10 +34,11 @@ end
 
 -- lifetime rounds nanoseconds up to the milliseconds of an expiry.
 local function lifetime(span)
-  return math.min(math.ceil(span / 1000000) + 1, 1e13)
+  local milliseconds = span < 1e19 and span / 1000000 or 1e13
+  return milliseconds - milliseconds % 1 + 2
 end
 
-local function save(key, life, format, a, b, c)
-  redis.call('SET', key, struct.pack(format, VERSION, a, b, c), 'PX', lifetime(life))
+local function save(key, life, layout, a, b, c)
+  call('SET', key, pack(layout, VERSION, a, b, c), 'PX', lifetime(life))
   return life
 end
