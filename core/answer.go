@@ -30,7 +30,7 @@ func (a Answer) Status() int { return a.refusal.Status }
 // Body is that of a refused request's response. It must not be changed.
 func (a Answer) Body() []byte { return a.refusal.Body }
 
-// Context, unless nil, becomes the context of a request that goes on.
+// Context becomes the context of a request that goes on, unless it is nil.
 func (a Answer) Context() context.Context { return a.ctx }
 
 var (
@@ -45,6 +45,9 @@ func (v *visit) admit(ctx context.Context) (answer Answer) {
 		if c := &v.claims[i]; !c.DryRun && (nearest < 0 || tighter(c, &v.claims[nearest])) {
 			nearest = i
 		}
+	}
+	if g.observed() {
+		v.report(true, nearest)
 	}
 	if nearest < 0 {
 		return answer
@@ -82,6 +85,9 @@ func (v *visit) deny() Answer {
 			}
 		}
 	}
+	if v.guard.observed() {
+		v.report(false, longest)
+	}
 	format := v.describe(longest, v.claims[longest].Verdict.Wait)
 	mediaType, denial := headers.ProblemJSON, v.rules[longest].denial
 	if denials > 1 || v.guard.denialBody != nil {
@@ -105,7 +111,12 @@ func (v *visit) violated() []string {
 
 // denyForGood answers a cost that can never fit.
 func (v *visit) denyForGood() Answer {
-	mediaType, denial := v.guard.render(v.tooCostly, 0)
+	names := make([]string, len(v.tooCostly))
+	for i, x := range v.tooCostly {
+		names[i] = x.rule.Name
+		v.reportExcess(x, i == 0)
+	}
+	mediaType, denial := v.guard.render(names, 0)
 	headers.Refuse(v.response, 0, mediaType, &v.scratch)
 	return Answer{refusal: denial}
 }
@@ -148,25 +159,30 @@ func (v *visit) describe(i int, reset int64) *headers.Format {
 
 // refuse answers a request whose key or cost could not be worked out.
 func (v *visit) refuse(r *rule, err error) Answer {
+	v.failed(r, err)
 	if refusal, ok := errors.AsType[*keys.Refusal](err); ok {
 		return v.problem(refusal, 0)
 	}
-	v.guard.logRuleError(r, err)
 	return v.problem(broken, 0)
 }
 
-func (g *Guard) logRuleError(r *rule, err error) {
-	r.errorLog.Do(func() {
-		g.log(slog.LevelError, "a rule could not be applied to a request",
-			slog.String("rule", r.Name), slog.Bool("dry_run", r.DryRun), slog.Any("error", err))
-	})
+// failed reports a rule's error, and logs it unless the fault is the client's.
+func (v *visit) failed(r *rule, err error) {
+	v.reportError(r, err)
+	if _, refused := errors.AsType[*keys.Refusal](err); !refused {
+		r.errorLog.Do(func() {
+			v.guard.log(slog.LevelError, "a rule could not be applied to a request",
+				slog.String("rule", r.Name), slog.Bool("dry_run", r.DryRun), slog.Any("error", err))
+		})
+	}
 }
 
 // unavailable answers when the store has failed closed, or the request's
 // context has ended. A guard of dry runs never refuses.
-func (v *visit) unavailable(error) Answer {
-	for i := range v.claims {
-		if !v.claims[i].DryRun {
+func (v *visit) unavailable(err error) Answer {
+	for _, r := range v.rules {
+		if !r.DryRun {
+			v.reportError(r, err)
 			return v.problem(outOfReach, time.Second)
 		}
 	}

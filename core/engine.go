@@ -3,7 +3,7 @@ package core
 import (
 	"context"
 	"log/slog"
-	"math"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -21,6 +21,9 @@ type engine struct {
 	logger *slog.Logger
 	memory *memory.Memory
 	ledger store.Ledger
+	shared bool
+
+	observers atomic.Pointer[[]Observer]
 
 	dropWarning *rate.Sometimes
 	storeLog    storeLog
@@ -29,9 +32,9 @@ type engine struct {
 func (e *engine) start(s settings) {
 	e.name, e.logger = s.name, s.logger
 	e.dropWarning = onceAMinute()
-	e.memory = memory.New(s.clock, s.maxKeys, func(live int) { e.dropped(live, s.maxKeys) })
+	e.memory = memory.New(s.clock, s.maxKeys, func() { e.dropped(s.maxKeys) })
 	e.ledger = store.Local{Memory: e.memory}
-	if s.store != nil {
+	if e.shared = s.store != nil; e.shared {
 		e.storeLog.outage, e.storeLog.unreadable = onceAMinute(), onceAMinute()
 		e.ledger = store.Open(s.store, store.Tenant{Name: s.name, Memory: e.memory, Report: e.storeAnswered})
 	}
@@ -52,44 +55,9 @@ func (e *engine) log(level slog.Level, msg string, attrs ...slog.Attr) {
 	logger.LogAttrs(context.Background(), level, "weir: "+msg, attrs...)
 }
 
-func (e *engine) dropped(_, maxKeys int) {
+func (e *engine) dropped(maxKeys int) {
 	e.dropWarning.Do(func() {
 		e.log(slog.LevelWarn, "the key cap is reached, so live keys are being dropped; see core.WithMaxKeys",
 			slog.Int("max_keys", maxKeys), slog.Int64("dropped", e.memory.Dropped()))
 	})
-}
-
-// patience is how long ctx lets its caller wait.
-func patience(ctx context.Context) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		return max(time.Until(deadline), 0)
-	}
-	return math.MaxInt64
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// awaitTurn sleeps until an admitted claim may start. A caller who leaves gives
-// the place back if nobody is behind it.
-func (e *engine) awaitTurn(ctx context.Context, c *store.Claim) error {
-	if c.Verdict.Wait == 0 {
-		return nil
-	}
-	err := sleep(ctx, time.Duration(c.Verdict.Wait))
-	if err != nil {
-		leaving := *c
-		leaving.Amendment = store.Leave
-		// A place that cannot be given back only stays unused.
-		_ = e.ledger.Amend(context.WithoutCancel(ctx), []store.Claim{leaving})
-	}
-	return err
 }

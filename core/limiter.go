@@ -2,15 +2,13 @@ package core
 
 import (
 	"context"
-	"fmt"
+	"sync"
 	"time"
 
 	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/problems"
 	"github.com/weir-go/weir/internal/store"
 )
-
-var errDeadline = fmt.Errorf("weir: the wait would pass the deadline: %w", context.DeadlineExceeded)
 
 // Limiter applies one [Limit] to each key. For one shared limit, use the key "".
 // It is safe for concurrent use, starts no goroutine and needs no closing.
@@ -20,6 +18,8 @@ type Limiter struct {
 	meter *store.Meter
 	// direct says that Allow can go straight to the table in memory.
 	direct bool
+	// gates is made when a [Pacer] first needs it.
+	gates func() gates
 }
 
 // NewLimiter returns a limiter. It panics if the limit or an option is wrong.
@@ -34,12 +34,13 @@ func NewLimiter(limit Limit, opts ...Option) *Limiter {
 	l := &Limiter{limit: limit, direct: s.store == nil && !limit.unlimited()}
 	l.start(s)
 	l.meter = store.NewRule(l.memory, defaultRule, limit.spec, nil).Own
+	l.gates = sync.OnceValue(l.newGates)
 	return l
 }
 
 // Allow is AllowN with a cost of one.
 func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
-	if !l.direct {
+	if !l.direct || l.observed() {
 		return l.decideNow(ctx, key, 1, store.Charge)
 	}
 	// A Decision is too large to stay in registers, and each function that it
@@ -53,7 +54,7 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 //
 // A denial is not an error. A negative cost is, and so is [ErrCostTooHigh].
 func (l *Limiter) AllowN(ctx context.Context, key string, n int) (Decision, error) {
-	if m := l.meter; l.direct && uint64(n) <= uint64(m.Capacity) {
+	if m := l.meter; l.direct && !l.observed() && uint64(n) <= uint64(m.Capacity) {
 		v, _ := m.Local.Take(l.memory.HashString(key), algo.Ask{Cost: int64(n), Charge: true})
 		return Decision{v.Allowed, int(m.Capacity), int(v.Remaining), time.Duration(v.Wait), time.Duration(v.Reset), false}, nil
 	}
@@ -75,60 +76,28 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 	return l.ledger.Amend(ctx, []store.Claim{{Meter: l.meter, Key: []byte(key), Amendment: store.Reset}})
 }
 
-// Wait is WaitN with a cost of one.
-func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(ctx, key, 1) }
-
-// WaitN blocks until key is admitted a cost of n. Buckets serve their waiters
-// in order; under a window, waiters compete when there is room again.
-//
-// It fails at once, charging nothing, with [ErrQueueFull], [ErrCostTooHigh], or
-// an error that wraps context.DeadlineExceeded if ctx's deadline cannot be met.
-// If ctx ends during the wait, the place is given back unless somebody is behind it.
-func (l *Limiter) WaitN(ctx context.Context, key string, n int) error {
-	for {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		left := patience(ctx)
-		c, err := l.decide(ctx, key, n, left, store.Charge)
-		switch {
-		case err != nil:
-			return err
-		case c.Verdict.Allowed:
-			return l.awaitTurn(ctx, c)
-		case l.limit.queues() && !c.Held && queueFull(c):
-			return ErrQueueFull
-		case l.limit.spec.Kind.IsBucket() && !c.Held, time.Duration(c.Verdict.Wait) > left:
-			return errDeadline
-		}
-		if err := sleep(ctx, time.Duration(c.Verdict.Wait)); err != nil {
-			return err
-		}
-	}
-}
-
-// queueFull tells the two reasons for a queue's denial apart: the queue is what
-// binds if it would have turned the caller away at a shorter wait than patience.
-func queueFull(c *store.Claim) bool { return c.Verdict.Reset-c.Verdict.Wait < c.Patience }
-
 func (l *Limiter) decideNow(ctx context.Context, key string, n int, mode store.Mode) (Decision, error) {
-	c, err := l.decide(ctx, key, n, 0, mode)
+	c, err := l.decide(ctx, l.meter, key, n, 0, mode)
+	if mode == store.Charge {
+		l.report(key, c, 0, err)
+	}
 	if err != nil {
 		return Decision{}, err
 	}
 	return decisionOf(c), nil
 }
 
-func (l *Limiter) decide(ctx context.Context, key string, n int, patience time.Duration, mode store.Mode) (*store.Claim, error) {
-	if err := checkCost(n, l.meter); err != nil {
+func (l *Limiter) decide(ctx context.Context, m *store.Meter, key string, n int, patience time.Duration, mode store.Mode) (*store.Claim, error) {
+	if err := checkCost(n, m); err != nil {
 		return nil, err
 	}
-	claims := []store.Claim{{Meter: l.meter, Key: []byte(key), Cost: int64(n), Patience: int64(patience)}}
-	if l.limit.unlimited() {
-		claims[0].Verdict = algo.Verdict{Allowed: true, Remaining: l.meter.Capacity}
-		return &claims[0], nil
+	claims := []store.Claim{{Meter: m, Key: []byte(key), Cost: int64(n), Patience: int64(patience)}}
+	if m.Local == nil {
+		claims[0].Verdict = algo.Verdict{Allowed: true, Remaining: m.Capacity}
+	} else if err := l.ledger.Decide(ctx, claims, mode); err != nil {
+		return nil, err
 	}
-	return &claims[0], l.ledger.Decide(ctx, claims, mode)
+	return &claims[0], nil
 }
 
 func checkCost(cost int, m *store.Meter) error {

@@ -3,6 +3,8 @@ package core
 import (
 	"bytes"
 	"cmp"
+	"encoding/hex"
+	"strings"
 	"time"
 
 	"github.com/weir-go/weir/internal/device"
@@ -119,7 +121,18 @@ func (l Login) rules() []Rule {
 		perAccount: {Name: "account", Key: l.Account, Limit: cmp.Or(l.PerAccount, SlidingCounter(50, time.Hour))},
 	}
 	if len(l.DeviceSecrets) > 0 {
-		rules = append(rules, Rule{Name: "device", Key: Key(keys.Wrap(&keys.Def[Source]{Name: "device"})), Limit: pairLimit})
+		rules = append(rules, Rule{Name: "device", Key: Key(keys.Wrap(deviceKey(l.Account.def()))), Limit: pairLimit})
 	}
 	return rules
+}
+
+// deviceKey is only ever typed: [visit.claimLogin] reads a request's.
+func deviceKey(account *keys.Def[Source]) *keys.Def[Source] {
+	return &keys.Def[Source]{Name: account.Name + " + device", Typed: func(c keys.Client) [][]byte {
+		id, err := hex.DecodeString(strings.TrimSpace(c.Device))
+		if err != nil || len(id) == 0 {
+			return nil
+		}
+		return keys.Pairs(account.Typed(c), [][]byte{keys.AppendPart(nil, keys.Device, "", string(id))})
+	}}
 }

@@ -37,7 +37,8 @@ type storeLog struct {
 	told atomic.Bool
 }
 
-func (e *engine) storeAnswered(_ time.Duration, err error) {
+func (e *engine) storeAnswered(latency time.Duration, err error) {
+	e.tellOfStore(latency, err)
 	switch l := &e.storeLog; {
 	case errors.Is(err, store.ErrUnreadable):
 		l.unreadable.Do(func() { e.log(slog.LevelError, "stored state was damaged", slog.Any("error", err)) })

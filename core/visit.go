@@ -26,8 +26,8 @@ type visit struct {
 	// says that some limit is not its rule's own.
 	meters []*store.Meter
 	tiered bool
-	// tooCostly names the rules that could never admit this request.
-	tooCostly []string
+	// tooCostly is the live rules that could never admit this request.
+	tooCostly []excess
 	// browser is set on a login with trusted devices.
 	browser *device.Browser
 	// blank says that a login names no account.
@@ -35,6 +35,13 @@ type visit struct {
 
 	quota   headers.Quota
 	scratch headers.Scratch
+}
+
+// excess is a cost that is more than a limit can ever admit.
+type excess struct {
+	rule  *rule
+	meter *store.Meter
+	key   []byte
 }
 
 func (g *Guard) newVisit() *visit {
@@ -58,7 +65,7 @@ func (v *visit) check() Answer {
 	if g.skip != nil && g.skip(v.req) {
 		return Answer{}
 	}
-	if g.plain {
+	if g.plain && !g.observed() {
 		return v.checkPlain()
 	}
 	if failed, err := v.claimAll(); err != nil {
@@ -98,14 +105,10 @@ func (v *visit) claimAll() (*rule, error) {
 	}
 	for i := range g.rules {
 		r := &g.rules[i]
-		switch err := v.claim(i); {
-		case err == nil:
-		case r.DryRun:
-			g.logRuleError(r, err)
-		case errors.Is(err, ErrCostTooHigh):
-			v.tooCostly = append(v.tooCostly, r.Name)
-		default:
+		if err := v.claim(i); err != nil && !r.DryRun {
 			return r, err
+		} else if err != nil {
+			v.failed(r, err)
 		}
 	}
 	return nil, nil
@@ -124,19 +127,25 @@ func (v *visit) claim(i int) error {
 	if meter.Local == nil {
 		return nil // unlimited
 	}
-	cost := 1
-	if r.Cost != nil {
-		cost = r.Cost(v.req)
-		if err := checkCost(cost, meter); err != nil {
-			return err
-		}
-	}
 	key, crowd, err := v.keyFor(r)
 	if err != nil {
 		return err
 	}
-	c := v.add(r, meter, cost)
-	c.Key, c.Crowd = key, crowd
+	cost := 1
+	if r.Cost != nil {
+		cost = r.Cost(v.req)
+	}
+	switch err := checkCost(cost, meter); {
+	case err == nil:
+		c := v.add(r, meter, cost)
+		c.Key, c.Crowd = key, crowd
+	case !errors.Is(err, ErrCostTooHigh):
+		return err
+	case r.DryRun:
+		v.reportExcess(excess{r, meter, key}, false)
+	default:
+		v.tooCostly = append(v.tooCostly, excess{r, meter, key})
+	}
 	return nil
 }
 

@@ -111,7 +111,13 @@ func configureAccount(faults *problems.List, opts []AccountOption) accountSettin
 
 // key calls read once for each request, however many keys have the same source.
 func (s accountSettings) key(source string, read func(core.Source) (string, error)) core.Key {
-	return wrap(&def{Name: "account", Crowd: keys.SomeClients, Read: func(src core.Source, b *keys.Buffer) error {
+	typed := func(c keys.Client) [][]byte {
+		if c.Account == "" {
+			return nil
+		}
+		return [][]byte{keys.AppendPart(nil, keys.Account, "", s.normalize(c.Account))}
+	}
+	return wrap(&def{Name: "account", Crowd: keys.SomeClients, Typed: typed, Read: func(src core.Source, b *keys.Buffer) error {
 		name, err := b.Once(source, func() (string, error) { return read(src) })
 		if err != nil || name == "" {
 			return err

@@ -38,7 +38,7 @@ func IP(opts ...IPOption) core.Key {
 	faults.Check("keyfunc.IP")
 	r.gullible = r.hops == 0 && r.single == "" && slices.ContainsFunc(r.proxies, func(p netip.Prefix) bool { return p.Bits() == 0 })
 
-	d := &def{Name: "ip", Read: r.read, Address: r.address}
+	d := &def{Name: "ip", Read: r.read, Address: r.address, Typed: keys.TypedIP(r.ipv6Bits)}
 	d.IP = d
 	return wrap(d)
 }

@@ -7,6 +7,7 @@
 package keyfunc
 
 import (
+	"cmp"
 	"fmt"
 	"net/textproto"
 	"reflect"
@@ -33,13 +34,31 @@ type text struct {
 }
 
 func (t text) key(read func(core.Source) (string, error)) core.Key {
-	return wrap(&def{Name: t.name, Crowd: t.crowd, Read: func(src core.Source, b *keys.Buffer) error {
+	typed := func(c keys.Client) [][]byte { return keys.TypedPart(t.kind, t.source, t.valueIn(c)) }
+	return wrap(&def{Name: t.name, Crowd: t.crowd, Typed: typed, Read: func(src core.Source, b *keys.Buffer) error {
 		value, err := read(src)
 		if err == nil && value != "" {
 			b.Bytes = keys.AppendPart(b.Bytes, t.kind, t.source, value)
 		}
 		return err
 	}})
+}
+
+func (t text) valueIn(c keys.Client) string {
+	switch t.kind {
+	case keys.APIKey:
+		return c.APIKey
+	case keys.Bearer:
+		return cmp.Or(credentials(c.APIKey, "Bearer"), c.APIKey)
+	case keys.User:
+		return c.User
+	case keys.Route:
+		return c.Route
+	case keys.Global:
+		return everybody
+	default:
+		return c.Named[t.source]
+	}
 }
 
 // APIKey is the value of a header, which is treated as a secret. Anyone can
@@ -136,10 +155,12 @@ func Route() core.Key {
 	})
 }
 
+const everybody = "all"
+
 // Global is the same for every request: one allowance for everybody.
 func Global() core.Key {
 	return text{kind: keys.Global, name: "global", crowd: keys.AllClients}.key(func(core.Source) (string, error) {
-		return "all", nil
+		return everybody, nil
 	})
 }
 

@@ -1,5 +1,5 @@
 // Package nethttp puts Weir in front of net/http handlers, and of the routers
-// built on them, such as chi and gorilla/mux.
+// built on them, such as chi and gorilla/mux. Its [Transport] paces outbound calls.
 package nethttp
 
 import (

@@ -50,7 +50,7 @@ func (l *ledger) decideLocally(ctx context.Context, parts []part, mode store.Mod
 // hold remembers for how long a key is blocked, in case an outage comes.
 func (l *ledger) hold(p part, wait int64) {
 	switch {
-	case l.policy != LimitLocally:
+	case l.policy != LimitLocally || p.twin == unlimited:
 	case wait > 0:
 		p.twin.holds.Take(l.Memory.Hash(p.Key), algo.Ask{Cost: p.Verdict.Remaining + 1, Patience: wait, Charge: true})
 	default:

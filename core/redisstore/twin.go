@@ -22,9 +22,15 @@ type twin struct {
 	holds memory.Counter
 }
 
+// unlimited has no state, but a rule is reset through its own limit whatever that is.
+var unlimited = &twin{suffix: "none"}
+
 func (l *ledger) twinOf(m *store.Meter) *twin {
 	if t, ok := l.twins.Load(m); ok {
 		return t.(*twin)
+	}
+	if m.Local == nil {
+		return unlimited
 	}
 	t := newTwin(m.Spec)
 	t.isTier, t.holds = m.Spec.Shape() != m.Rule.Own.Spec.Shape(), m.Holds()

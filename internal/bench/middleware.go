@@ -22,6 +22,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/core/promlimit"
 	echolimit "github.com/weir-go/weir/echo"
 	fiberlimit "github.com/weir-go/weir/fiber"
 	ginlimit "github.com/weir-go/weir/gin"
@@ -44,6 +45,8 @@ func middlewareRows() (rows []row) {
 		{work: "net/http, allowed", target: 2.5, bare: &bareHTTP, weir: onHTTP(weirStack, plenty, 1), peers: httpPeers(plenty, 1)},
 		{work: "net/http, denied", target: 3, denied: true, bare: &bareHTTP, weir: onHTTP(weirStack, one, 1), peers: httpPeers(one, 1)},
 		{work: "net/http, three rules or stacked limiters", target: 3, bare: &bareHTTP, weir: onHTTP(threeRules, plenty, 1), peers: httpPeers(plenty, 3)},
+		{work: "net/http, allowed, with metrics", bare: &bareHTTP, weir: onHTTP(withMetrics, plenty, 1), peers: []contender{onHTTP(withoutMetrics, plenty, 1)}},
+		{work: "net/http, denied, with metrics", denied: true, bare: &bareHTTP, weir: onHTTP(withMetrics, one, 1), peers: []contender{onHTTP(withoutMetrics, one, 1)}},
 		{work: "gin, allowed", target: 3, bare: &bareGin, weir: weirGin(plenty), peers: ululeGin(plenty)},
 		{work: "gin, denied", target: 3, denied: true, bare: &bareGin, weir: weirGin(one), peers: ululeGin(one)},
 		{
@@ -87,7 +90,13 @@ func oneRule(a allowance) *core.Guard {
 }
 
 var (
-	weirStack  = weirRules("Weir", oneRule)
+	weirStack      = weirRules("Weir", oneRule)
+	withoutMetrics = weirRules("without", oneRule)
+	withMetrics    = weirRules("Weir", func(a allowance) *core.Guard {
+		g := oneRule(a)
+		promlimit.New(g)
+		return g
+	})
 	threeRules = weirRules("Weir", func(a allowance) *core.Guard {
 		ip := keyfunc.IP()
 		return core.NewGuard([]core.Rule{

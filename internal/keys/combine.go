@@ -9,6 +9,13 @@ func Join[S any](parts ...*Def[S]) *Def[S] {
 	for _, part := range parts {
 		joined.Crowd = min(joined.Crowd, part.Crowd)
 	}
+	joined.Typed = func(c Client) [][]byte {
+		found := [][]byte{nil}
+		for _, part := range parts {
+			found = Pairs(found, part.Typed(c))
+		}
+		return found
+	}
 	joined.Read = func(src S, b *Buffer) error {
 		start := len(b.Bytes)
 		for _, part := range parts {
@@ -28,6 +35,12 @@ func FirstOf[S any](choices ...*Def[S]) *Def[S] {
 	first := combine(" or ", choices)
 	for _, choice := range choices {
 		first.Crowd = max(first.Crowd, choice.Crowd)
+	}
+	first.Typed = func(c Client) (found [][]byte) {
+		for _, choice := range choices {
+			found = append(found, choice.Typed(c)...)
+		}
+		return found
 	}
 	first.Read = func(src S, b *Buffer) error {
 		start := len(b.Bytes)

@@ -21,6 +21,8 @@ type Def[S any] struct {
 	Crowd int
 	// Read appends the request's key to b, or nothing if it has none.
 	Read func(src S, b *Buffer) error
+	// Typed returns the keys that a person means by what they typed, if any.
+	Typed func(Client) [][]byte
 	// IP is the first IP key within this one, if there is any.
 	IP *Def[S]
 	// Address is set on an IP key, and finds the client's whole address.

@@ -55,7 +55,7 @@ func (w *ProxyWatch) Look(h Header, peer netip.Addr, extra string, b *Buffer) {
 // Peer defines the key of the connection's other end, whatever any header says.
 func Peer[S Header](peerOf func(S) netip.Addr) *Def[S] {
 	watch := NewProxyWatch()
-	return &Def[S]{Name: "ip", Read: func(src S, b *Buffer) error {
+	return &Def[S]{Name: "ip", Typed: TypedIP(DefaultIPv6Bits), Read: func(src S, b *Buffer) error {
 		peer := Plain(peerOf(src))
 		if b.Sampled() {
 			watch.Look(src, peer, "", b)

@@ -41,7 +41,7 @@ func (t *table[S]) evict(sh *shard[S], now int64) {
 		t.remove(sh, i)
 	}
 	t.memory.dropped.Add(int64(len(victims)))
-	t.memory.unreported.Add(int64(len(victims)))
+	t.memory.unreported.Store(true)
 }
 
 func (t *table[S]) rank(s *slot[S], now int64, salt uint64) victim {

@@ -21,10 +21,10 @@ type Memory struct {
 	start   time.Time
 	startNS int64
 	maxKeys int
-	onDrop  func(live int)
+	onDrop  func()
 
 	dropped    atomic.Int64
-	unreported atomic.Int64
+	unreported atomic.Bool
 	sweeper    sweeper
 
 	mu     sync.Mutex // serialises writers of tables
@@ -33,7 +33,7 @@ type Memory struct {
 
 // New returns an empty Memory. A nil clock is the system's monotonic one.
 // onDrop hears of live keys lost to the cap, and is called with no lock held.
-func New(clock func() time.Time, maxKeys int, onDrop func(live int)) *Memory {
+func New(clock func() time.Time, maxKeys int, onDrop func()) *Memory {
 	start := time.Now()
 	m := &Memory{
 		seed:    maphash.MakeSeed(),
@@ -77,15 +77,15 @@ func (m *Memory) Dropped() int64 { return m.dropped.Load() }
 
 // Tidy does a step of housekeeping if one is due. Callers hold no lock.
 func (m *Memory) Tidy(now int64) {
-	if m.sweeper.due(now) || m.unreported.Load() != 0 {
+	if m.sweeper.due(now) || m.unreported.Load() {
 		m.tidy(now)
 	}
 }
 
 func (m *Memory) tidy(now int64) {
 	m.sweeper.step(*m.tables.Load(), now)
-	if live := m.unreported.Swap(0); live > 0 {
-		m.onDrop(int(live))
+	if m.unreported.Swap(false) {
+		m.onDrop()
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 
 func TestTableAgreesWithAMap(t *testing.T) {
 	rng, now := rand.New(rand.NewPCG(6, 6)), time.Unix(0, 0)
-	m := New(func() time.Time { return now }, 3*shardKeys, func(int) { t.Error("a live key was dropped") })
+	m := New(func() time.Time { return now }, 3*shardKeys, func() { t.Error("a live key was dropped") })
 	c := m.NewCounter(algo.Spec{Kind: algo.FixedWindow, N: 1e9, Per: int64(time.Second)}, nil)
 	counts := map[uint64]int64{}
 	for step := range 100_000 {

@@ -84,4 +84,18 @@ var responses = []test{
 		s.statuses("404", r)
 		testkit.Contains(s, r.String(), `"default";r=1;t=60`)
 	}},
+	{"a tier shows in the headers, and a dry run does not", func(s *site) {
+		g := s.guardOf([]core.Rule{
+			{Name: "trial", Key: keyfunc.APIKey("Plan"), Limit: perMinute(1), DryRun: true},
+			{Name: "plan", Key: behindProxy, Limit: perMinute(1), LimitFor: func(r core.Request) core.Limit {
+				return map[string]core.Limit{"pro": perMinute(5)}[r.Header("Plan")]
+			}},
+		})
+		events := testkit.Observe(g)
+		s.serveRoutes(get("/", hello, g))
+		s.statuses("200 429 200", s.get("/", ann), s.get("/", ann), s.get("/", ann, "Plan: pro"))
+		testkit.Contains(s, s.get("/", ann, "Plan: pro").String(), "Ratelimit: \"plan\";r=2;t=60\nRatelimit-Policy: \"plan\";q=5;w=60\n\nhello")
+		testkit.Equal(s, "the events", events.Tally(), "plan allowed 3, plan denied 1, trial allowed 2, trial denied 2")
+		testkit.Equal(s, "an event's key, after its request", events.All()[3].Key, "203.0.113.7")
+	}},
 }

@@ -1,0 +1,121 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Observer hears what a guard or limiter does. Either function may be nil. They
+// are called on the request's goroutine, and by many at once, so they must be quick.
+type Observer struct {
+	Decision func(Event)
+	Store    func(StoreEvent)
+}
+
+// Outcome is what became of a request under a rule.
+type Outcome uint8
+
+const (
+	// Allowed says that the request was charged, and went on.
+	Allowed Outcome = iota
+	// Denied says that the rule had no room. A guard answers 429.
+	Denied
+	// Refused says that the client's account could not be read: a 400, 413 or 415.
+	Refused
+	// Failed says that a key or cost was in error, the store failed closed, or
+	// the caller went away: a 500 or 503.
+	Failed
+)
+
+// String returns the constant's name in lower case.
+func (o Outcome) String() string {
+	if o > Failed {
+		return fmt.Sprintf("Outcome(%d)", uint8(o))
+	}
+	return [...]string{"allowed", "denied", "refused", "failed"}[o]
+}
+
+// Event is one rule's part in a request. A rule that had room for a request that
+// another denied has none. An observer may keep it.
+type Event struct {
+	// Guard is the name from [WithName], or "default".
+	Guard, Rule string
+	Outcome     Outcome
+	// DryRun says that the outcome is only what would have happened.
+	DryRun bool
+	// Decisive is set on one live rule's event for each request, the one that the
+	// response describes. Counting those counts requests.
+	Decisive bool
+
+	// Limit is the one that applied, which may be a tier's.
+	Limit    Limit
+	Decision Decision
+	// Wait is the time spent waiting for a turn.
+	Wait time.Duration
+	// Err says why a request was refused or failed, or that its cost can never fit.
+	Err error
+
+	// Key is set on a denial. It is shortened and printable, and a secret is
+	// shown as the start of its SHA-256. All of a Limiter's keys count as secret.
+	Key string
+	// Client finds that key in [Guard.Unblock]. It is empty if the key has a secret in it.
+	Client Client
+}
+
+// StoreEvent is one call to a shared store.
+type StoreEvent struct {
+	Guard string
+	// Latency is zero if no call was made, because the store is known to be out.
+	Latency time.Duration
+	// Err is nil, or wraps [ErrUnavailable], or says that stored state was damaged.
+	Err error
+}
+
+// Observable is a [*Guard] or a [*Limiter].
+type Observable interface {
+	Observe(Observer)
+	Status() Status
+	observed() bool
+}
+
+// Observe adds an observer, for good. It is safe to call at any time.
+func (g *Guard) Observe(o Observer) { g.observe(o) }
+
+// Observe adds an observer, for good. It is safe to call at any time.
+func (l *Limiter) Observe(o Observer) { l.observe(o) }
+
+func (e *engine) observe(o Observer) {
+	for {
+		old, all := e.observers.Load(), []Observer{o}
+		if old != nil {
+			all = slices.Concat(*old, all)
+		}
+		if e.observers.CompareAndSwap(old, &all) {
+			return
+		}
+	}
+}
+
+func (e *engine) observed() bool { return e.observers.Load() != nil }
+
+// tell is called only if e is observed.
+func (e *engine) tell(event *Event) {
+	event.Guard = e.shownName()
+	for _, o := range *e.observers.Load() {
+		if o.Decision != nil {
+			o.Decision(*event)
+		}
+	}
+}
+
+func (e *engine) tellOfStore(latency time.Duration, err error) {
+	if !e.observed() {
+		return
+	}
+	for _, o := range *e.observers.Load() {
+		if o.Store != nil {
+			o.Store(StoreEvent{e.shownName(), latency, err})
+		}
+	}
+}

@@ -1,0 +1,47 @@
+package core
+
+import "cmp"
+
+// Status is a guard's or limiter's set-up, and its health on this instance.
+type Status struct {
+	// Name is the one from [WithName], or "default".
+	Name  string
+	Rules []RuleStatus
+	// Shared says that state is kept in a [Store], and Degraded that its outage
+	// policy is deciding for some or all keys.
+	Shared, Degraded bool
+	// Keys counts the keys in this instance's memory, expired ones that await
+	// sweeping included. Dropped counts the live ones lost to [WithMaxKeys] so far.
+	Keys    int
+	Dropped int64
+}
+
+// RuleStatus describes a rule.
+type RuleStatus struct {
+	// Key is the kind of key, such as "api-key or ip".
+	Name, Key      string
+	Limit          Limit
+	Tiered, DryRun bool
+	Penalty        Penalty
+}
+
+// Status takes some microseconds for each rule, to count its keys.
+func (g *Guard) Status() Status {
+	rules := make([]RuleStatus, len(g.rules))
+	for i := range g.rules {
+		r := &g.rules[i]
+		rules[i] = RuleStatus{r.Name, r.key.Name, r.Limit, r.LimitFor != nil, r.DryRun, r.Penalty}
+	}
+	return g.status(rules)
+}
+
+// Status describes the limiter as one rule, named "default".
+func (l *Limiter) Status() Status {
+	return l.status([]RuleStatus{{Name: defaultRule, Key: "any", Limit: l.limit}})
+}
+
+func (e *engine) status(rules []RuleStatus) Status {
+	return Status{e.shownName(), rules, e.shared, e.ledger.Degraded(), e.memory.Keys(), e.memory.Dropped()}
+}
+
+func (e *engine) shownName() string { return cmp.Or(e.name, defaultRule) }

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"crypto/subtle"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/core/promlimit"
+	"github.com/weir-go/weir/nethttp"
+	"github.com/weir-go/weir/nethttp/admin"
+)
+
+// plans stands in for a database of customers.
+var plans = map[string]string{"free-key": "free", "pro-key": "pro"}
+
+// service has one password, for its one user and for its operator.
+type service struct {
+	limits
+	password    string
+	geocoderURL string
+}
+
+func (s service) routes() http.Handler {
+	s.api.Observe(core.LogObserver(nil))
+	s.login.Observe(core.LogObserver(nil))
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(promlimit.New(s.api, s.login, s.geocoder))
+	paced := &http.Client{Transport: nethttp.Transport(s.geocoder, nil)}
+
+	api, mux := nethttp.Middleware(s.api), http.NewServeMux()
+	mux.Handle("GET /api/hello", api(http.HandlerFunc(hello)))
+	mux.Handle("GET /api/geocode", api(s.geocode(paced)))
+	mux.Handle("POST /login", nethttp.Middleware(s.login)(http.HandlerFunc(s.signIn)))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+	mux.Handle("/admin", s.askForPassword(admin.New(s.isOperator, s.api, s.login, s.geocoder)))
+	return mux
+}
+
+func hello(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hello") }
+
+func (s service) geocode(client *http.Client) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var resp *http.Response
+		call, err := http.NewRequestWithContext(r.Context(), http.MethodGet, s.geocoderURL, nil)
+		if err == nil {
+			resp, err = client.Do(call)
+		}
+		if err != nil {
+			http.Error(w, "the geocoder is busy", http.StatusServiceUnavailable)
+			return
+		}
+		defer resp.Body.Close()
+		w.WriteHeader(resp.StatusCode)
+		_, _ = io.Copy(w, resp.Body)
+	}
+}
+
+func (s service) signIn(w http.ResponseWriter, r *http.Request) {
+	if !s.isPassword(r.PostFormValue("password")) || r.PostFormValue("email") != "ann@example.com" {
+		http.Error(w, "wrong email or password", http.StatusUnauthorized)
+		return
+	}
+	nethttp.Succeeded(w, r)
+	fmt.Fprintln(w, "welcome")
+}
+
+func (s service) isPassword(given string) bool {
+	return subtle.ConstantTimeCompare([]byte(given), []byte(s.password)) == 1
+}
+
+func (s service) isOperator(r *http.Request) bool {
+	_, password, _ := r.BasicAuth()
+	return s.isPassword(password)
+}
+
+func (s service) askForPassword(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !s.isOperator(r) {
+			w.Header().Set("WWW-Authenticate", `Basic realm="operators"`)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}
+}

@@ -1,0 +1,146 @@
+package keys
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Client is core.Client: the parts of a key as a person types them.
+type Client struct {
+	Address, APIKey, Account, Device, User, Route string
+	Named                                         map[string]string
+}
+
+// TypedAddress also takes a network, as [Show] writes an IPv6 client.
+func TypedAddress(text string) netip.Addr {
+	text, _, _ = strings.Cut(strings.TrimSpace(text), "/")
+	return ParseAddress(text)
+}
+
+// TypedIP is the Typed of an IP key.
+func TypedIP(ipv6Bits int) func(Client) [][]byte {
+	return func(c Client) [][]byte {
+		if addr := TypedAddress(c.Address); addr.IsValid() {
+			return [][]byte{AppendAddress(nil, addr, ipv6Bits)}
+		}
+		return nil
+	}
+}
+
+// TypedPart is the key that a typed value makes, unless it is blank.
+func TypedPart(kind Kind, name, value string) [][]byte {
+	if value = strings.TrimSpace(value); value == "" {
+		return nil
+	}
+	return [][]byte{AppendPart(nil, kind, name, value)}
+}
+
+// Pairs is every key of starts followed by every key of ends.
+func Pairs(starts, ends [][]byte) (joined [][]byte) {
+	for _, start := range starts {
+		for _, end := range ends {
+			joined = append(joined, slices.Concat(start, end))
+		}
+	}
+	return joined
+}
+
+// maxShown is the most characters of one part that are shown.
+const maxShown = 64
+
+// Show returns a key as an operator may see it, and as a client that would find
+// it again. The client is empty if a part is secret, or was too long to keep.
+func Show(key []byte) (text string, c Client) {
+	var shown []string
+	findable := true
+	for len(key) > 0 {
+		kind, name := Kind(key[0]), string(key[2:][:key[1]])
+		key = key[2+len(name):]
+		value := string(key[1:][:key[0]])
+		key = key[1+len(value):]
+		shown = append(shown, c.take(kind, name, value))
+		findable = findable && len(value) <= maxValue && kind != APIKey && kind != Bearer && kind != Secret
+	}
+	if !findable {
+		c = Client{}
+	}
+	return strings.Join(shown, " + "), c
+}
+
+// take notes one part of a key, and returns it as it may be shown.
+func (c *Client) take(kind Kind, name, value string) string {
+	switch kind {
+	case Address:
+		c.Address = showAddress(value)
+		return c.Address
+	case APIKey:
+		return "API key " + maskPart(value)
+	case Bearer:
+		return "token " + maskPart(value)
+	case Secret:
+		return name + " " + maskPart(value)
+	case Device:
+		c.Device = hex.EncodeToString([]byte(value))
+		return "device " + c.Device[:min(8, len(c.Device))]
+	case Account:
+		c.Account, name = value, "account"
+	case User:
+		c.User, name = value, "user"
+	case Route:
+		c.Route, name = value, "route"
+	case Func:
+		if c.Named == nil {
+			c.Named = map[string]string{}
+		}
+		c.Named[name] = value
+	default:
+		return "everybody"
+	}
+	return name + " " + shorten(value)
+}
+
+func showAddress(value string) string {
+	if len(value) == 0 {
+		return "Unix socket"
+	}
+	if addr, ok := netip.AddrFromSlice([]byte(value)); ok {
+		return addr.String()
+	}
+	return netip.PrefixFrom(netip.AddrFrom16([16]byte([]byte(value))), int(value[16])).String()
+}
+
+// Mask shows a secret as the start of its SHA-256, which its holder can match.
+func Mask(secret string) string {
+	sum := digestOf(secret)
+	return fmt.Sprintf("sha256:%x", sum[:4])
+}
+
+func maskPart(value string) string {
+	if len(value) > maxValue {
+		return fmt.Sprintf("sha256:%x", value[len(value)-sha256.Size:][:4])
+	}
+	return Mask(value)
+}
+
+// shorten also replaces what could break a line, or reorder the text around it.
+func shorten(value string) string {
+	long := len(value) > maxValue
+	if long {
+		value = value[:len(value)-sha256.Size]
+	}
+	runes := []rune(value)
+	if long || len(runes) > maxShown {
+		runes = append(runes[:min(len(runes), maxShown)], '…')
+	}
+	for i, r := range runes {
+		if !unicode.IsPrint(r) {
+			runes[i] = unicode.ReplacementChar
+		}
+	}
+	return string(runes)
+}

@@ -1,0 +1,80 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"mime"
+	"net/http"
+	"strings"
+
+	"github.com/weir-go/weir/core"
+)
+
+const maxBody = 64 << 10
+
+// act needs JSON as well as the same origin: a form on another site cannot send
+// it, even from a browser that hides its origin. A lookup is a POST too, to keep
+// API keys out of URLs and access logs.
+func (h *handler) act(w http.ResponseWriter, r *http.Request, action string) {
+	var client core.Client
+	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody))
+	body.DisallowUnknownFields()
+	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); h.origins.Check(r) != nil {
+		fail(w, http.StatusForbidden, "Requests from other sites are refused.")
+	} else if mediaType != "application/json" {
+		fail(w, http.StatusUnsupportedMediaType, "The body must be application/json.")
+	} else if action != "lookup" && action != "unblock" {
+		fail(w, http.StatusBadRequest, "The action must be lookup or unblock.")
+	} else if err := body.Decode(&client); err != nil {
+		fail(w, http.StatusBadRequest, "The body must be a client in JSON, of at most 64 KiB: "+err.Error())
+	} else if standings, err := h.standings(r.Context(), client, action == "unblock"); err != nil {
+		status := map[bool]int{true: http.StatusServiceUnavailable, false: http.StatusBadRequest}[errors.Is(err, core.ErrUnavailable)]
+		fail(w, status, strings.TrimPrefix(err.Error(), "weir: "))
+	} else {
+		reply(w, "standings", standings)
+	}
+}
+
+type standingView struct {
+	Guard      string     `json:"guard"`
+	Rule       string     `json:"rule"`
+	DryRun     bool       `json:"dryRun"`
+	Key        string     `json:"key"`
+	Limit      core.Limit `json:"limit"`
+	Blocked    bool       `json:"blocked"`
+	Remaining  int        `json:"remaining"`
+	Capacity   int        `json:"capacity"`
+	RetryAfter float64    `json:"retryAfterSeconds"`
+	Degraded   bool       `json:"degraded"`
+}
+
+// standings goes through every guard, and fails with core.ErrNoRule only if all do.
+func (h *handler) standings(ctx context.Context, client core.Client, unblock bool) ([]standingView, error) {
+	views, missing := []standingView{}, core.ErrNoRule
+	for _, m := range h.monitors {
+		guard, ok := m.Observable.(*core.Guard)
+		if !ok {
+			continue
+		}
+		var err error
+		var standings []core.Standing
+		if unblock {
+			err = guard.Unblock(ctx, client)
+		}
+		if err == nil {
+			standings, err = guard.Lookup(ctx, client)
+		}
+		if errors.Is(err, core.ErrNoRule) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		missing = nil
+		for _, s := range standings {
+			d := s.Decision
+			views = append(views, standingView{m.name, s.Rule, s.DryRun, s.Key, s.Limit, !d.Allowed, d.Remaining, d.Limit, d.RetryAfter.Seconds(), d.Degraded})
+		}
+	}
+	return views, missing
+}

@@ -1,0 +1,79 @@
+// Package admin is a page for operators: each guard's rules, who is being denied,
+// the store's health, and a way to look up and unblock a client. Limits stay in code.
+//
+// Everything is served at one URL, so the handler can be mounted at any path:
+//
+//	GET                   the page
+//	GET  ?format=json     the same data
+//	POST ?action=lookup   a core.Client as JSON; answers with its standings
+//	POST ?action=unblock  likewise, after clearing them
+package admin
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/problems"
+	"github.com/weir-go/weir/internal/watched"
+)
+
+// New returns the page's handler, and starts to observe. authorize is asked about
+// every request, and one that it turns down gets a 403. New panics if authorize
+// is nil, or two guards have one name.
+func New(authorize func(*http.Request) bool, all ...core.Observable) http.Handler {
+	var faults problems.List
+	if authorize == nil {
+		faults.Addf("authorize is nil; the page shows clients' names and can unblock them")
+	}
+	watched.Check(&faults, all)
+	faults.Check("admin.New")
+
+	h := &handler{authorize: authorize}
+	for _, o := range all {
+		h.monitors = append(h.monitors, newMonitor(o))
+	}
+	return h
+}
+
+type handler struct {
+	authorize func(*http.Request) bool
+	monitors  []*monitor
+	origins   http.CrossOriginProtection
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Security-Policy", contentPolicy)
+	switch query := r.URL.Query(); {
+	case !h.authorize(r):
+		fail(w, http.StatusForbidden, "You are not authorised to use this page.")
+	case r.Method == http.MethodPost:
+		h.act(w, r, query.Get("action"))
+	case query.Has("action") || r.Method != http.MethodGet && r.Method != http.MethodHead:
+		w.Header().Set("Allow", "GET, HEAD, POST")
+		fail(w, http.StatusMethodNotAllowed, "Read with GET, and act with POST.")
+	case query.Get("format") == "json":
+		views := make([]guardView, len(h.monitors))
+		for i, m := range h.monitors {
+			views[i] = m.view()
+		}
+		reply(w, "guards", views)
+	default:
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		_, _ = w.Write(page)
+	}
+}
+
+func reply[T any](w http.ResponseWriter, name string, list []T) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(map[string][]T{name: list})
+}
+
+func fail(w http.ResponseWriter, status int, detail string) {
+	w.Header().Set("Content-Type", headers.ProblemJSON)
+	w.WriteHeader(status)
+	_, _ = w.Write(headers.Problem(status, detail))
+}

@@ -1,0 +1,133 @@
+package admin
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/weir-go/weir/core"
+)
+
+// chartSeconds is how far back the chart goes.
+const chartSeconds = 120
+
+// monitor is what this instance has seen of one guard.
+type monitor struct {
+	core.Observable
+	name string
+
+	mu      sync.Mutex
+	seconds [chartSeconds]second
+	rules   map[string]*tally
+	denied  leaders
+	latency time.Duration
+	fault   string
+	faultAt time.Time
+}
+
+type tally struct {
+	Allowed int64 `json:"allowed"`
+	Denied  int64 `json:"denied"`
+}
+
+func (t *tally) count(outcome core.Outcome) {
+	switch outcome {
+	case core.Allowed:
+		t.Allowed++
+	case core.Denied:
+		t.Denied++
+	}
+}
+
+type second struct {
+	Unix int64 `json:"unix"`
+	tally
+}
+
+func newMonitor(o core.Observable) *monitor {
+	status := o.Status()
+	m := &monitor{Observable: o, name: status.Name, rules: map[string]*tally{}, denied: leaders{}}
+	for _, r := range status.Rules {
+		m.rules[r.Name] = new(tally)
+	}
+	o.Observe(core.Observer{Decision: m.decided, Store: m.called})
+	return m
+}
+
+func (m *monitor) decided(e core.Event) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.rules[e.Rule].count(e.Outcome)
+	if e.Decisive {
+		m.second(time.Now().Unix()).count(e.Outcome)
+	}
+	if e.Outcome == core.Denied {
+		m.denied.count(&e, time.Now())
+	}
+}
+
+func (m *monitor) second(unix int64) *second {
+	s := &m.seconds[unix%chartSeconds]
+	if s.Unix != unix {
+		*s = second{Unix: unix}
+	}
+	return s
+}
+
+func (m *monitor) called(e core.StoreEvent) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if e.Err != nil {
+		m.fault, m.faultAt = e.Err.Error(), time.Now()
+	} else {
+		m.latency = (15*cmp.Or(m.latency, e.Latency) + e.Latency) / 16 // a moving average
+	}
+}
+
+type guardView struct {
+	Name       string     `json:"name"`
+	Rules      []ruleView `json:"rules"`
+	Chart      []second   `json:"chart"`
+	MostDenied []leader   `json:"mostDenied"`
+	Store      storeView  `json:"store"`
+}
+
+type ruleView struct {
+	Name      string     `json:"name"`
+	Key       string     `json:"key"`
+	Algorithm string     `json:"algorithm"`
+	Limit     core.Limit `json:"limit"`
+	Tiered    bool       `json:"tiered"`
+	DryRun    bool       `json:"dryRun"`
+	Penalty   bool       `json:"penalty"`
+	tally
+}
+
+type storeView struct {
+	Shared   bool      `json:"shared"`
+	Degraded bool      `json:"degraded"`
+	Latency  float64   `json:"latencySeconds"`
+	Fault    string    `json:"lastError,omitempty"`
+	FaultAt  time.Time `json:"lastErrorAt,omitzero"`
+	Keys     int       `json:"keys"`
+	Dropped  int64     `json:"dropped"`
+}
+
+func (m *monitor) view() guardView {
+	s := m.Status()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := time.Now()
+	v := guardView{
+		Name:       s.Name,
+		MostDenied: m.denied.top(now),
+		Store:      storeView{s.Shared, s.Degraded, m.latency.Seconds(), m.fault, m.faultAt, s.Keys, s.Dropped},
+	}
+	for _, r := range s.Rules {
+		v.Rules = append(v.Rules, ruleView{r.Name, r.Key, r.Limit.Algorithm(), r.Limit, r.Tiered, r.DryRun, r.Penalty != core.Penalty{}, *m.rules[r.Name]})
+	}
+	for ago := range int64(chartSeconds) {
+		v.Chart = append(v.Chart, *m.second(now.Unix() - chartSeconds + 1 + ago))
+	}
+	return v
+}

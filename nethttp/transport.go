@@ -1,0 +1,124 @@
+package nethttp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/problems"
+)
+
+const defaultMaxPause = 5 * time.Minute
+
+// Transport paces a client's calls through limiter, with an allowance for each
+// host. A nil base is http.DefaultTransport. A call that cannot be made in its
+// context's time fails at once, with an error of [core.Limiter.Wait].
+//
+// After a 429 or 503 with Retry-After, later calls are held until then, or for
+// five minutes at most, and resume at the limit's rate. Nothing is retried: the
+// caller gets that response.
+func Transport(limiter *core.Limiter, base http.RoundTripper, opts ...TransportOption) http.RoundTripper {
+	var faults problems.List
+	if limiter == nil {
+		faults.Addf("the limiter is nil")
+	}
+	t := &transport{base: base, key: hostOf, maxPause: defaultMaxPause}
+	for i, opt := range opts {
+		if opt.apply == nil {
+			faults.Addf("option %d is the zero TransportOption", i+1)
+			continue
+		}
+		opt.apply(t, &faults)
+	}
+	faults.Check("nethttp.Transport")
+	t.pacer = core.NewPacer(limiter)
+	return t
+}
+
+// TransportOption configures [Transport].
+type TransportOption struct {
+	apply func(*transport, *problems.List)
+}
+
+// PaceBy gives each key an allowance, in place of each host.
+func PaceBy(key func(*http.Request) string) TransportOption {
+	return TransportOption{func(t *transport, faults *problems.List) {
+		if key == nil {
+			faults.Addf("PaceBy was given nil")
+		}
+		t.key = key
+	}}
+}
+
+// MaxPause is the longest that one Retry-After holds calls, up to a day. Zero ignores the field.
+func MaxPause(d time.Duration) TransportOption {
+	return TransportOption{func(t *transport, faults *problems.List) {
+		if d < 0 || d > 24*time.Hour {
+			faults.Addf("MaxPause must be from 0 to 24h, not %v", d)
+		}
+		t.maxPause = d
+	}}
+}
+
+type transport struct {
+	base     http.RoundTripper
+	pacer    *core.Pacer
+	key      func(*http.Request) string
+	maxPause time.Duration
+}
+
+func (t *transport) next() http.RoundTripper {
+	if t.base == nil {
+		return http.DefaultTransport
+	}
+	return t.base
+}
+
+func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	key := t.key(r)
+	if err := t.pacer.Wait(r.Context(), key); err != nil {
+		if r.Body != nil {
+			_ = r.Body.Close()
+		}
+		return nil, err
+	}
+	resp, err := t.next().RoundTrip(r)
+	if err == nil && (resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode == http.StatusServiceUnavailable) {
+		if pause := min(retryAfter(resp.Header), t.maxPause); pause > 0 {
+			_ = t.pacer.Pause(context.WithoutCancel(r.Context()), key, pause) // the store reports its own failures
+		}
+	}
+	return resp, err
+}
+
+// CloseIdleConnections lets http.Client's method of that name reach the base.
+func (t *transport) CloseIdleConnections() {
+	(&http.Client{Transport: t.next()}).CloseIdleConnections()
+}
+
+// hostOf gives each spelling of a host and port one key.
+func hostOf(r *http.Request) string {
+	port := map[string]string{"http": "80", "https": "443"}[r.URL.Scheme]
+	return strings.ToLower(strings.TrimSuffix(r.URL.Hostname(), ".")) + ":" + cmp.Or(r.URL.Port(), port)
+}
+
+// retryAfter reads a date on the upstream's own clock, if the response shows that.
+func retryAfter(h http.Header) time.Duration {
+	value := strings.TrimSpace(h.Get("Retry-After"))
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		return time.Duration(seconds) * time.Second
+	}
+	then, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	if now, err := http.ParseTime(h.Get("Date")); err == nil {
+		return then.Sub(now)
+	}
+	return time.Until(then)
+}

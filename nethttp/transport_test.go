@@ -1,0 +1,134 @@
+package nethttp_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/testkit"
+	"github.com/weir-go/weir/nethttp"
+)
+
+// upstream notes when calls arrive, and answers the first as it is told to.
+type upstream struct {
+	status int
+	header []string
+	delay  time.Duration
+
+	mu       sync.Mutex
+	start    time.Time
+	arrivals []time.Duration
+}
+
+func (u *upstream) RoundTrip(*http.Request) (*http.Response, error) {
+	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody}
+	u.mu.Lock()
+	first := u.arrivals == nil
+	if first {
+		u.start = time.Now()
+	}
+	u.arrivals = append(u.arrivals, time.Since(u.start))
+	u.mu.Unlock()
+	if first && u.status != 0 {
+		time.Sleep(u.delay)
+		resp.StatusCode = u.status
+		testkit.AddLines(resp.Header, u.header)
+	}
+	return resp, nil
+}
+
+func callAll(t *testing.T, transport http.RoundTripper, urls ...string) {
+	testkit.Equal(t, "calls made", testkit.CountParallel(len(urls), func(i int) bool {
+		resp, err := (&http.Client{Transport: transport}).Get(urls[i])
+		return err == nil && resp.Body.Close() == nil
+	}), len(urls))
+}
+
+const api = "https://api.test/"
+
+func TestTransportPacesEachHostOrKey(t *testing.T) {
+	for want, opts := range map[string][]nethttp.TransportOption{
+		"[0s 0s 1s 2s]": nil,
+		"[0s 1s 2s 3s]": {nethttp.PaceBy(func(*http.Request) string { return "" })},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			u := new(upstream)
+			callAll(t, nethttp.Transport(core.NewLimiter(core.LeakyBucket(1, time.Second, 9)), u, opts...), api, "https://API.test:443/a", api+"b", "https://other.test/")
+			testkit.Equal(t, "the arrivals", fmt.Sprint(u.arrivals), want)
+		})
+	}
+}
+
+func TestTransportHoldsCallsAndResumesAtThePace(t *testing.T) {
+	const held, free = "[0s 10s 11s 12s]", "[0s 0s 0s 0s]"
+	for _, c := range []struct {
+		u    *upstream
+		want string
+	}{
+		{&upstream{status: 429, header: []string{"Retry-After: 10"}}, held},
+		{&upstream{status: 503, header: []string{"Retry-After: Sat, 01 Jan 2000 00:00:10 GMT"}}, held},
+		{&upstream{status: 429, header: []string{"Retry-After: Sat, 01 Jan 2000 05:00:10 GMT", "Date: Sat, 01 Jan 2000 05:00:00 GMT"}}, held},
+		{&upstream{status: 429, header: []string{"Retry-After: 99999999999999999999"}}, "[0s 5m0s 5m1s 5m2s]"},
+		{&upstream{status: 429, header: []string{"Retry-After: -5"}}, free},
+		{&upstream{status: 429}, free},
+		{&upstream{status: 200, header: []string{"Retry-After: 10"}}, free},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			transport := nethttp.Transport(core.NewLimiter(core.TokenBucket(1, time.Second, 9)), c.u)
+			callAll(t, transport, api)
+			callAll(t, transport, api, api, api)
+			testkit.Equal(t, fmt.Sprint("the arrivals after ", c.u.status, c.u.header), fmt.Sprint(c.u.arrivals), c.want)
+		})
+	}
+}
+
+func TestTransportHoldsCallsThatWereAlreadyQueued(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		u := &upstream{status: 429, header: []string{"Retry-After: 60"}, delay: 1500 * time.Millisecond}
+		callAll(t, nethttp.Transport(core.NewLimiter(core.LeakyBucket(1, time.Second, 9)), u, nethttp.MaxPause(10*time.Second)), api, api, api, api)
+		testkit.Equal(t, "the arrivals", fmt.Sprint(u.arrivals), "[0s 1s 11.5s 12.5s]")
+	})
+}
+
+type closeNoter struct {
+	io.Reader
+	closed bool
+}
+
+func (c *closeNoter) Close() error {
+	c.closed = true
+	return nil
+}
+
+func TestTransportGivesUpWithTheContextAndClosesTheBody(t *testing.T) {
+	for _, u := range []*upstream{{}, {status: 429, header: []string{"Retry-After: 60"}}} {
+		synctest.Test(t, func(t *testing.T) {
+			transport := nethttp.Transport(core.NewLimiter(core.LeakyBucket(1, time.Minute, 9)), u)
+			callAll(t, transport, api)
+			hurried, stop := context.WithTimeout(t.Context(), 30*time.Second)
+			defer stop()
+			leaving, leave := context.WithCancel(t.Context())
+			time.AfterFunc(time.Second, leave)
+			for ctx, want := range map[context.Context]error{hurried: context.DeadlineExceeded, leaving: context.Canceled} {
+				body := &closeNoter{Reader: strings.NewReader("x")}
+				r, _ := http.NewRequestWithContext(ctx, http.MethodPost, api, body)
+				if _, err := transport.RoundTrip(r); !errors.Is(err, want) || !body.closed { //nolint:bodyclose // there is no response
+					t.Errorf("got %v with the body closed %v, want %v", err, body.closed, want)
+				}
+			}
+			testkit.Equal(t, "the time taken", time.Since(u.start), time.Second)
+		})
+	}
+}
+
+func TestWrongTransportPanics(t *testing.T) {
+	testkit.Panics(t, func() { nethttp.Transport(nil, nil, nethttp.PaceBy(nil), nethttp.MaxPause(-1)) }, "3 problems", "limiter", "PaceBy", "MaxPause")
+}
