@@ -1,4 +1,4 @@
-MODULES := . internal/e2e internal/bench
+MODULES := . echov5 fiberv3 internal/e2e internal/bench
 
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
@@ -16,7 +16,7 @@ test:
 	@$(if $(RACE),,echo "SKIPPED: the race detector, because cgo is off or there is no C compiler")
 	@export WEIR_SKIPPED=$$(mktemp); trap 'sort -u $$WEIR_SKIPPED; rm $$WEIR_SKIPPED' EXIT; \
 		$(call each,go test $(RACE) ./...); \
-		go test -run 'Flood|Allocates' ./core ./nethttp
+		go test -run 'Flood|Allocates' ./core ./nethttp ./examples/replay
 
 # For some rows only: make bench BENCH="-run Redis"
 bench:

@@ -26,7 +26,8 @@ func Middleware(guard *core.Guard) fiber.Handler {
 		panic("weir: fiberlimit.Middleware: the guard is nil")
 	}
 	return func(c *fiber.Ctx) error {
-		answer := core.Check(guard, source{c}, fast.Response{Header: &c.Response().Header})
+		src := source{fast.Source{Ctx: c.Context(), Server: c.App().Server()}, c}
+		answer := core.Check(guard, src, fast.Response{Header: &c.Response().Header})
 		if answer.Refused() {
 			c.Status(answer.Status()).Response().SetBody(answer.Body())
 			return nil
@@ -53,4 +54,19 @@ func Succeeded(c *fiber.Ctx) {
 	if cookie := core.Succeeded(ctx); cookie != "" {
 		c.Response().Header.Add(fiber.HeaderSetCookie, cookie)
 	}
+}
+
+type source struct {
+	fast.Source
+	c *fiber.Ctx
+}
+
+func (s *source) Context() context.Context { return s.c.UserContext() }
+func (s *source) Route() string            { return s.c.Route().Path }
+
+func (s *source) Value(key any) any {
+	if value := s.c.Locals(key); value != nil {
+		return value
+	}
+	return s.Context().Value(key)
 }

@@ -7,23 +7,23 @@ import (
 	"github.com/valyala/fasthttp"
 )
 
-// HeaderLine returns line i of a header, and how many lines it has, as net/http
-// would. asSent says that the server does not normalise the case of names.
-func HeaderLine(h *fasthttp.RequestHeader, name string, i int, asSent bool) (line string, lines int) {
+// HeaderLine returns line i of a header, and how many lines it has, as net/http would.
+func (s Source) HeaderLine(name string, i int) (line string, lines int) {
+	h := &s.Ctx.Request.Header
 	if name == fasthttp.HeaderContentType {
 		// fasthttp keeps only the last of these.
 		if line, lines = rawLine(h, name, i); lines > 1 {
 			return line, lines
 		}
 	}
-	if asSent {
+	if s.Server.DisableHeaderNamesNormalizing {
 		found := lineFinder{name: name, want: i}
 		h.VisitAll(found.note)
 		line, lines = found.line, found.lines
 	} else {
 		values := h.PeekAll(name)
 		if line, lines = "", len(values); i < lines {
-			line = Borrow(values[i])
+			line = borrow(values[i])
 		}
 	}
 	if lines > 1 {
@@ -62,7 +62,7 @@ type lineFinder struct {
 }
 
 func (f *lineFinder) note(key, value []byte) {
-	if strings.EqualFold(Borrow(key), f.name) {
+	if strings.EqualFold(borrow(key), f.name) {
 		if f.lines++; f.lines == f.want+1 {
 			f.line = string(bytes.TrimSpace(value))
 		}

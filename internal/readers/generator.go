@@ -1,13 +1,11 @@
-package frameworks
+package readers
 
 import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
-	"testing"
 )
 
 // login is a request whose parts are generated or fuzzed.
@@ -15,56 +13,6 @@ type login struct{ method, query, header, body string }
 
 func (l login) String() string {
 	return fmt.Sprintf("%s /?%s HTTP/1.1\r\nHost: site.test\r\nContent-Length: %d\r\n%s\r\n%s", l.method, l.query, len(l.body), l.header, l.body)
-}
-
-// panel is every reader, of each shape of struct.
-type panel struct {
-	witness
-	readers []reader
-}
-
-func newPanel() *panel {
-	p := new(panel)
-	p.readers = slices.Concat(readersOf[flat]("user", &p.witness), readersOf[nested]("user.email", &p.witness),
-		readersOf[untagged]("user_name", &p.witness), readersOf[embedding]("user", &p.witness))
-	return p
-}
-
-// check notes in found the readers that were let through and saw an account.
-func (p *panel) check(t *testing.T, l login, found map[string]int) {
-	t.Helper()
-	for _, r := range p.readers {
-		p.witness = witness{}
-		if r.serve(l.String()); p.seen == "" {
-			continue
-		}
-		if found[r.name]++; p.seen != p.charged {
-			t.Fatalf("%s saw %q, but %q was charged, in\n%q", r.name, p.seen, p.charged, l.String())
-		}
-	}
-}
-
-func TestNoReaderSeesAnAccountThatWasNotCharged(t *testing.T) {
-	p, found := newPanel(), map[string]int{}
-	for seed := range uint64(2000) {
-		p.check(t, generator{rand.New(rand.NewPCG(seed, 3))}.login(), found)
-	}
-	for _, r := range p.readers {
-		if found[r.name] < 5 {
-			t.Errorf("%s found only %d accounts, which proves little", r.name, found[r.name])
-		}
-	}
-}
-
-func FuzzNoReaderSeesAnAccountThatWasNotCharged(f *testing.F) {
-	for seed := range uint64(40) {
-		l := generator{rand.New(rand.NewPCG(seed, 4))}.login()
-		f.Add(l.method, l.query, l.header, l.body)
-	}
-	p := newPanel()
-	f.Fuzz(func(t *testing.T, method, query, header, body string) {
-		p.check(t, login{method, query, header, body}, map[string]int{})
-	})
 }
 
 // generator makes logins from the pieces on which readers are known to differ.

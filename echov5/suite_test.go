@@ -1,0 +1,61 @@
+package echolimit_test
+
+import (
+	"net"
+	"testing"
+
+	"github.com/labstack/echo/v5"
+
+	"github.com/weir-go/weir/core"
+	echolimit "github.com/weir-go/weir/echov5"
+	"github.com/weir-go/weir/internal/readers"
+	"github.com/weir-go/weir/internal/suite"
+)
+
+func TestBehavesAsEveryFramework(t *testing.T) {
+	suite.Run(t, suite.Framework{Name: "echo v5", Start: startEcho})
+}
+
+func TestNoReaderSeesAnAccountThatWasNotCharged(t *testing.T) { readers.Run(t, echoReaders) }
+
+func startEcho(l net.Listener, app suite.App) (stop func()) {
+	router := echo.New()
+	router.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c *echo.Context) error {
+			_ = onEcho(c, app.Before)
+			return next(c)
+		}
+	})
+	for _, g := range app.Use {
+		router.Use(echolimit.Middleware(g))
+	}
+	for _, route := range app.Routes {
+		var chain []echo.MiddlewareFunc
+		for _, g := range route.Guards {
+			chain = append(chain, echolimit.Middleware(g))
+		}
+		router.Add(route.Method, route.Path, func(c *echo.Context) error { return onEcho(c, route.Handle) }, chain...)
+	}
+	return suite.ServeHTTP(l, router)
+}
+
+func onEcho(c *echo.Context, handle func(suite.Exchange)) (err error) {
+	x := suite.OverHTTP(c.Response(), c.Request())
+	x.Store = func(key, value string) { c.Set(key, value) }
+	x.Fail = func(status int) { err = echo.NewHTTPError(status, "") }
+	x.Succeeded = func() { echolimit.Succeeded(c) }
+	handle(x)
+	return err
+}
+
+func echoReaders(guard *core.Guard, shape readers.Shape, saw func(string)) (all []readers.Reader) {
+	for name, read := range map[string]func(*echo.Context) string{
+		"Bind":      func(c *echo.Context) string { return shape.Bound(c.Bind) },
+		"FormValue": func(c *echo.Context) string { return c.FormValue(shape.Field) },
+	} {
+		router := echo.New()
+		router.Any("/", func(c *echo.Context) error { saw(read(c)); return nil }, echolimit.Middleware(guard))
+		all = append(all, readers.OverHTTP("echo "+name, router))
+	}
+	return all
+}

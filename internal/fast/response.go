@@ -1,0 +1,33 @@
+package fast
+
+import (
+	"unsafe"
+
+	"github.com/valyala/fasthttp"
+)
+
+// Response shows a response's header as a headers.Response.
+type Response struct{ Header *fasthttp.ResponseHeader }
+
+// Get returns the first value of a field. Peek would normalise the name again.
+func (r Response) Get(name string) (first string) {
+	r.Header.VisitAll(func(key, value []byte) {
+		if first == "" && string(key) == name {
+			first = borrow(value)
+		}
+	})
+	return first
+}
+
+// Set replaces fields, without normalising their names again.
+func (r Response) Set(names, values []string) {
+	for i, name := range names {
+		if values[i] == "" {
+			r.Header.Del(name)
+		} else {
+			r.Header.SetCanonical(readOnly(name), readOnly(values[i]))
+		}
+	}
+}
+
+func readOnly(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
