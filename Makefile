@@ -6,10 +6,12 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir-tools
 LINT_VERSION := v2.15.0
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
+APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
+export APIDIFF := $(TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
 
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: test vet lint bench
+.PHONY: test vet lint bench check-api record-api check-install
 
 # The second run is for the tests of floods and allocations, which the race detector distorts.
 test:
@@ -30,3 +32,15 @@ lint: $(LINT)
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+check-api: $(APIDIFF)
+	bash .ci/api
+
+record-api: $(APIDIFF)
+	bash .ci/api record
+
+$(APIDIFF):
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+
+check-install:
+	cd internal/e2e && go test -count=1 -timeout 20m -tags install -run OutsideTheCheckout .

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/fields"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
 )
@@ -50,7 +51,7 @@ func (v *visit) admit(ctx context.Context) (answer Answer) {
 		v.report(true, nearest)
 	}
 	if nearest < 0 {
-		return answer
+		return v.wave()
 	}
 	c := &v.claims[nearest]
 	if len(g.forms) > 0 && c.Decider != store.ByNobody {
@@ -65,6 +66,14 @@ func (v *visit) admit(ctx context.Context) (answer Answer) {
 		answer.ctx = v.newAttempt(ctx)
 	}
 	return answer
+}
+
+// wave lets through a request that no live rule limits.
+func (v *visit) wave() Answer {
+	if v.guard.observed() {
+		v.guard.tell(&Event{Decisive: true, Decision: Decision{Allowed: true}})
+	}
+	return Answer{}
 }
 
 func tighter(a, b *store.Claim) bool {
@@ -91,7 +100,7 @@ func (v *visit) deny() Answer {
 	format := v.describe(longest, v.claims[longest].Verdict.Wait)
 	mediaType, denial := headers.ProblemJSON, v.rules[longest].denial
 	if denials > 1 || v.guard.denialBody != nil {
-		mediaType, denial = v.guard.render(v.violated(), headers.Wait(v.response, v.quota))
+		mediaType, denial = v.guard.render(v.violated(), fields.Wait(v.response, v.quota))
 	}
 	format.Deny(v.response, v.quota, mediaType, &v.scratch)
 	return Answer{refusal: denial}
@@ -117,12 +126,12 @@ func (v *visit) denyForGood() Answer {
 		v.reportExcess(x, i == 0)
 	}
 	mediaType, denial := v.guard.render(names, 0)
-	headers.Refuse(v.response, 0, mediaType, &v.scratch)
+	fields.Refuse(v.response, 0, mediaType, &v.scratch)
 	return Answer{refusal: denial}
 }
 
 func (g *Guard) render(policies []string, wait time.Duration) (mediaType string, _ *keys.Refusal) {
-	denial := headers.NewDenial(policies, wait)
+	denial := fields.NewDenial(policies, wait)
 	if g.denialBody == nil {
 		return headers.ProblemJSON, tooMany(denial.Problem())
 	}
@@ -138,12 +147,12 @@ func tooMany(body []byte) *keys.Refusal {
 }
 
 // describe sets v.quota to claim i's, and returns the format of this request's limits.
-func (v *visit) describe(i int, reset int64) *headers.Format {
+func (v *visit) describe(i int, reset int64) *fields.Format {
 	c, format, quota := &v.claims[i], v.guard.format, &v.quota
 	quota.Policy, quota.Limit, quota.Remaining = v.rules[i].policy, int(c.Meter.Capacity), int(c.Verdict.Remaining)
 	quota.Reset, quota.UnixNano = time.Duration(reset), c.Now
 	if v.tiered {
-		policies := make([]headers.Policy, 0, len(v.meters))
+		policies := make([]fields.Policy, 0, len(v.meters))
 		for at, m := range v.meters {
 			if m == c.Meter {
 				quota.Policy = len(policies)
@@ -186,10 +195,10 @@ func (v *visit) unavailable(err error) Answer {
 			return v.problem(outOfReach, time.Second)
 		}
 	}
-	return Answer{}
+	return v.wave()
 }
 
 func (v *visit) problem(refusal *keys.Refusal, wait time.Duration) Answer {
-	headers.Refuse(v.response, wait, headers.ProblemJSON, &v.scratch)
+	fields.Refuse(v.response, wait, headers.ProblemJSON, &v.scratch)
 	return Answer{refusal: refusal}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/internal/device"
+	"github.com/weir-go/weir/internal/fields"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/problems"
 	"github.com/weir-go/weir/internal/store"
@@ -35,7 +36,7 @@ type Guard struct {
 	needsContext bool
 	plain        bool
 	forms        []headers.Form
-	format       *headers.Format
+	format       *fields.Format
 	denialBody   func(headers.Denial) (string, []byte)
 
 	// login says that the rules are those of [Login], which [visit.claimLogin] applies.
@@ -51,7 +52,7 @@ func NewGuard(rules []Rule, opts ...Option) *Guard {
 	var faults problems.List
 	checkRules(&faults, rules)
 	s := configure(ruleGuards, opts, &faults)
-	if _, err := headers.NewFormat(s.forms, nil); err != nil {
+	if _, err := fields.NewFormat(s.forms, nil); err != nil {
 		faults = append(faults, strings.Split(err.Error(), "\n")...)
 	}
 	faults.Check("core.NewGuard")
@@ -70,7 +71,7 @@ func newGuard(rules []Rule, s settings) *Guard {
 		denialBody:   s.denialBody,
 	}
 	g.start(s)
-	var policies []headers.Policy
+	var policies []fields.Policy
 	for i := range rules {
 		g.rules[i] = g.newRule(rules[i], cmp.Or(s.policy, rules[i].Name))
 		r := &g.rules[i]
@@ -98,8 +99,8 @@ func firstIPKey(rules []rule) *keys.Def[Source] {
 	return keys.Peer(Source.Peer)
 }
 
-func (g *Guard) newFormat(policies []headers.Policy) *headers.Format {
-	format, _ := headers.NewFormat(g.forms, policies) // the forms, names and limits have been checked
+func (g *Guard) newFormat(policies []fields.Policy) *fields.Format {
+	format, _ := fields.NewFormat(g.forms, policies) // the forms, names and limits have been checked
 	return format
 }
 

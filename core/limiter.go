@@ -2,7 +2,7 @@ package core
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-go/weir/internal/algo"
@@ -18,8 +18,8 @@ type Limiter struct {
 	meter *store.Meter
 	// direct says that Allow can go straight to the table in memory.
 	direct bool
-	// gates is made when a [Pacer] first needs it.
-	gates func() gates
+	// gates is nil until a [Pacer] needs it.
+	gates atomic.Pointer[gates]
 }
 
 // NewLimiter returns a limiter. It panics if the limit or an option is wrong.
@@ -34,7 +34,6 @@ func NewLimiter(limit Limit, opts ...Option) *Limiter {
 	l := &Limiter{limit: limit, direct: s.store == nil && !limit.unlimited()}
 	l.start(s)
 	l.meter = store.NewRule(l.memory, defaultRule, limit.spec, nil).Own
-	l.gates = sync.OnceValue(l.newGates)
 	return l
 }
 
@@ -70,10 +69,15 @@ func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
 // Reset gives key its whole allowance back. It fails with [ErrUnavailable] while
 // a shared store is out.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
-	if l.limit.unlimited() {
-		return nil
+	meters := []*store.Meter{l.meter}
+	if g := l.gates.Load(); g != nil {
+		meters = append(meters, g.pause, g.held)
 	}
-	return l.ledger.Amend(ctx, []store.Claim{{Meter: l.meter, Key: []byte(key), Amendment: store.Reset}})
+	claims := make([]store.Claim, len(meters))
+	for i, m := range meters {
+		claims[i] = store.Claim{Meter: m, Key: []byte(key), Amendment: store.Reset}
+	}
+	return l.ledger.Amend(ctx, claims)
 }
 
 func (l *Limiter) decideNow(ctx context.Context, key string, n int, mode store.Mode) (Decision, error) {

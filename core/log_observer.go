@@ -54,5 +54,6 @@ func (b *logBudget) log(logger *slog.Logger, e *Event) {
 	if e.Outcome == Failed {
 		level = slog.LevelWarn
 	}
-	logger.LogAttrs(context.Background(), level, "weir: request "+e.Outcome.String(), append(attrs, slog.Int64("omitted", b.omitted.Swap(0)))...)
+	message := "weir: request " + map[bool]string{true: "would be "}[e.DryRun] + e.Outcome.String()
+	logger.LogAttrs(context.Background(), level, message, append(attrs, slog.Int64("omitted", b.omitted.Swap(0)))...)
 }

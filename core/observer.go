@@ -39,12 +39,13 @@ func (o Outcome) String() string {
 // Event is one rule's part in a request. A rule that had room for a request that
 // another denied has none. An observer may keep it.
 type Event struct {
-	// Guard is the name from [WithName], or "default".
+	// Guard is the name from [WithName], or "default". Rule is "" for a request
+	// that no live rule limits: it is skipped, or on an unlimited tier.
 	Guard, Rule string
 	Outcome     Outcome
 	// DryRun says that the outcome is only what would have happened.
 	DryRun bool
-	// Decisive is set on one live rule's event for each request, the one that the
+	// Decisive is set on one event for each request, the one that the
 	// response describes. Counting those counts requests.
 	Decisive bool
 
@@ -59,7 +60,8 @@ type Event struct {
 	// Key is set on a denial. It is shortened and printable, and a secret is
 	// shown as the start of its SHA-256. All of a Limiter's keys count as secret.
 	Key string
-	// Client finds that key in [Guard.Unblock]. It is empty if the key has a secret in it.
+	// Client finds that key in [Guard.Unblock]. It is empty if a part is secret,
+	// or could not be typed.
 	Client Client
 }
 

@@ -33,7 +33,8 @@ func TestHowADeniedKeyIsShown(t *testing.T) {
 		{keyfunc.APIKey("Key"), long, "API key " + masked(long), false},
 		{keyfunc.Bearer(), "secret", "token " + masked("secret"), false},
 		{keyfunc.Join(keyfunc.IP(), keyfunc.SecretFunc("session", text)), "secret", "2001:db8::/64 + session " + masked("secret"), false},
-		{keyfunc.Func("tenant", text), "a\nb\u202E\xff", "tenant a\uFFFDb\uFFFD\uFFFD", true},
+		{keyfunc.Func("tenant", text), "a\nb\u202E\xff", "tenant a\uFFFDb\uFFFD\uFFFD", false},
+		{keyfunc.Func("tenant", func(core.Request) (string, error) { return " acme", nil }), "", "tenant  acme", true},
 		{keyfunc.Func("tenant", text), long, "tenant " + strings.Repeat("é", 48) + "\uFFFD…", false},
 		{keyfunc.Func(strings.Repeat("n", 255), text), strings.Repeat("x", 99), strings.Repeat("n", 255) + " " + strings.Repeat("x", 64) + "…", true},
 	} {
@@ -58,7 +59,7 @@ func TestDryRunsFaultsAreOnlyReported(t *testing.T) {
 	events := testkit.Observe(g)
 	w := testkit.Send(g, testkit.Post(ann, "/", "<xml/>"))
 	testkit.Equal(t, "the response", fmt.Sprint(w.Code, w.Header()), "200 map[]")
-	testkit.Equal(t, "the events", events.Tally(), "broken failed 1, costly denied 1, unread refused 1")
+	testkit.Equal(t, "the events", events.Tally(), " allowed 1, broken failed 1, costly denied 1, unread refused 1")
 }
 
 func TestLimiterReportsEachCallOnceToEveryObserver(t *testing.T) {
@@ -110,6 +111,7 @@ func TestRuleKeepsStateForABoundedNumberOfLimits(t *testing.T) {
 func TestUnblockSaysWhatIsWrong(t *testing.T) {
 	g := perIP(core.FixedWindow(1, day))
 	testkit.Contains(t, fmt.Sprint(g.Unblock(t.Context(), core.Client{Address: "203.0.113"})), `"203.0.113" is not an IP address`)
+	testkit.Contains(t, fmt.Sprint(g.Unblock(t.Context(), core.Client{Address: "203.0.113.0/24"})), "not an IP address")
 	for _, client := range []core.Client{{}, {Account: "ann"}} {
 		testkit.Equal(t, "ErrNoRule", errors.Is(g.Unblock(t.Context(), client), core.ErrNoRule), true)
 	}

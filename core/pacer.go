@@ -9,7 +9,6 @@ import (
 	"github.com/weir-go/weir/internal/store"
 )
 
-// longestPause is within what a pause's meter can hold.
 const longestPause = 7 * 24 * time.Hour
 
 // Pacer paces calls to an upstream through a [Limiter], and can pause them when
@@ -17,99 +16,118 @@ const longestPause = 7 * 24 * time.Hour
 // limiter's state does, so a fleet shares them.
 type Pacer struct {
 	limiter *Limiter
-	gates
+	*gates
 }
 
-// gates is two queues in front of a limiter, both empty unless it has been paused.
+// gates is two queues in front of a limiter, both empty unless it has been
+// paused. Their unit is a microsecond.
 type gates struct {
-	// pause owes a unit for each millisecond that is left of a pause.
+	// pause lasts as long as the pause does.
 	pause *store.Meter
-	// resume lets out the calls that were held, at the limit's rate.
-	resume *store.Meter
+	// held lasts as long, and then a turn longer for each call that is held.
+	held *store.Meter
+	turn time.Duration
 }
 
-func (l *Limiter) newGates() gates {
-	queue := func(name string, n, per int64) *store.Meter {
-		return store.NewRule(l.memory, name, algo.Spec{Kind: algo.LeakyBucket, N: n, Per: per, Size: 1e9}, nil).Own
+func (l *Limiter) newGates() *gates {
+	queue := func(name string) *store.Meter {
+		return store.NewRule(l.memory, name, algo.Spec{Kind: algo.LeakyBucket, N: 1, Per: int64(time.Microsecond), Size: 1e15}, nil).Own
 	}
-	n, per := l.limit.spec.N, l.limit.spec.Per
-	if l.limit.unlimited() {
-		n, per = 1, 1
+	spec := l.limit.spec
+	turn := time.Duration(spec.Per / max(spec.N, 1))
+	if !spec.Kind.IsBucket() {
+		turn = min(turn, time.Second) // a day's quota has no pace worth keeping to
 	}
-	return gates{queue("pause", 1, int64(time.Millisecond)), queue("resume", n, per)}
+	return &gates{queue("pause"), queue("held"), turn}
 }
 
-// NewPacer returns a pacer. All pacers of one limiter share their pauses.
+// NewPacer returns a pacer. All pacers of one limiter share their pauses, and
+// the limiter's Reset ends one.
 func NewPacer(l *Limiter) *Pacer {
 	if l == nil {
 		(&problems.List{"the limiter is nil"}).Check("core.NewPacer")
 	}
-	return &Pacer{l, l.gates()}
+	if l.gates.Load() == nil {
+		l.gates.CompareAndSwap(nil, l.newGates())
+	}
+	return &Pacer{l, l.gates.Load()}
 }
 
 // Pause holds key's calls for d from now, or a week at most. It never shortens
-// a pause. The calls that it holds then resume at the limit's rate, with no burst.
+// a pause. The calls that it holds resume in order, at a bucket's rate, or at a
+// window's but at least one a second.
 func (p *Pacer) Pause(ctx context.Context, key string, d time.Duration) error {
 	end := time.Now().Add(min(d, longestPause))
-	for range 8 { // each failure means that another caller has lengthened the pause
-		d := time.Until(end)
-		left, _, err := p.peek(ctx, key)
-		if err != nil || left >= d {
+	if err := p.extend(ctx, p.held, key, end); err != nil {
+		return err
+	}
+	return p.extend(ctx, p.pause, key, end)
+}
+
+// extend charges a gate only if it has not grown since it was read, so that
+// pauses that begin together do not add up.
+func (p *Pacer) extend(ctx context.Context, gate *store.Meter, key string, end time.Time) error {
+	for range 8 { // each denial means that another caller has lengthened it
+		wanted := time.Until(end)
+		c, err := p.limiter.decide(ctx, gate, key, 1, 0, store.Peek)
+		if err != nil || time.Duration(c.Verdict.Reset) >= wanted {
 			return err
 		}
-		c, err := p.limiter.decide(ctx, p.pause, key, int((d-left-1)/time.Millisecond)+1, left, store.Charge)
-		if err != nil || c.Verdict.Allowed {
+		left := time.Duration(c.Verdict.Reset)
+		if c, err = p.charge(ctx, gate, key, wanted-left, left); err != nil || c.Verdict.Allowed {
 			return err
 		}
 	}
 	return nil
 }
 
+func (p *Pacer) charge(ctx context.Context, gate *store.Meter, key string, length, patience time.Duration) (*store.Claim, error) {
+	cost := max(int64((length+time.Microsecond-1)/time.Microsecond), 1)
+	claims := []store.Claim{{Meter: gate, Key: []byte(key), Cost: cost, Patience: int64(patience)}}
+	return &claims[0], p.limiter.ledger.Decide(ctx, claims, store.Charge)
+}
+
 // Wait is [Limiter.Wait], after any pause. A call that a pause overtakes in the
 // limiter's queue is held too, and charged again.
 func (p *Pacer) Wait(ctx context.Context, key string) error {
 	var c *store.Claim
-	total, err := p.pass(ctx, key, true)
-	for err == nil {
+	total, _, err := p.pass(ctx, key, true)
+	for again := true; again && err == nil; {
 		var queued, held time.Duration
 		c, queued, err = p.limiter.wait(ctx, p.limiter.meter, key, 1)
-		if err == nil && total+queued > 0 {
-			held, err = p.pass(ctx, key, false)
+		if again = false; err == nil && total+queued > 0 {
+			held, again, err = p.pass(ctx, key, false)
 		}
-		if total += queued + held; held == 0 {
-			break
-		}
+		total += queued + held
 	}
 	p.limiter.report(key, c, total, err)
 	return err
 }
 
-// pass waits out a pause, and then for a turn among the calls that were held. A
-// newcomer also queues behind those.
-func (p *Pacer) pass(ctx context.Context, key string, newcomer bool) (held time.Duration, _ error) {
-	for {
-		left, resuming, err := p.peek(ctx, key)
-		switch {
-		case err != nil:
-			return held, err
-		case left > patience(ctx):
-			return held, errDeadline
-		case left > 0:
-			if err := sleep(ctx, left); err != nil {
-				return held, err
-			}
-			held += left
-		case held > 0 || resuming && newcomer:
-			_, queued, err := p.limiter.wait(ctx, p.resume, key, 1)
-			return held + queued, err
-		default:
-			return 0, nil
-		}
+// pass takes a turn among the held calls if there is a pause. A newcomer also
+// does while those are still resuming.
+func (p *Pacer) pass(ctx context.Context, key string, newcomer bool) (wait time.Duration, held bool, _ error) {
+	claims := []store.Claim{{Meter: p.pause, Key: []byte(key), Cost: 1}, {Meter: p.held, Key: []byte(key), Cost: 1}}
+	if err := p.limiter.ledger.Decide(ctx, claims, store.Peek); err != nil {
+		return 0, false, err
 	}
-}
-
-func (p *Pacer) peek(ctx context.Context, key string) (left time.Duration, resuming bool, err error) {
-	claims := []store.Claim{{Meter: p.pause, Key: []byte(key), Cost: 1}, {Meter: p.resume, Key: []byte(key), Cost: 1}}
-	err = p.limiter.ledger.Decide(ctx, claims, store.Peek)
-	return time.Duration(claims[0].Verdict.Reset), claims[1].Verdict.Reset > 0, err
+	left, resuming := time.Duration(claims[0].Verdict.Reset), claims[1].Verdict.Reset > 0
+	if left == 0 && (!resuming || !newcomer) {
+		return 0, false, nil
+	}
+	longest, tooLong := patience(ctx), errDeadline
+	if spec := p.limiter.limit.spec; spec.Kind == algo.LeakyBucket && float64(spec.Size)*float64(p.turn) < float64(longest-left) {
+		longest, tooLong = left+time.Duration(spec.Size)*p.turn, ErrQueueFull
+	}
+	c, err := p.charge(ctx, p.held, key, p.turn, longest)
+	switch {
+	case err != nil:
+		return 0, true, err
+	case c.Held && time.Duration(c.Verdict.Wait) <= longest: // during an outage, only the last known end is left
+		return time.Duration(c.Verdict.Wait), true, sleep(ctx, time.Duration(c.Verdict.Wait))
+	case !c.Verdict.Allowed:
+		return 0, true, tooLong
+	default:
+		return time.Duration(c.Verdict.Wait), true, p.limiter.awaitTurn(ctx, c)
+	}
 }

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/fields"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/problems"
 	"github.com/weir-go/weir/internal/store"
@@ -97,7 +97,7 @@ func (g *Guard) newRule(r Rule, shownAs string) rule {
 		stored:   stored,
 		shownAs:  shownAs,
 		policy:   -1,
-		denial:   tooMany(headers.NewDenial([]string{shownAs}, time.Second).Problem()),
+		denial:   tooMany(fields.NewDenial([]string{shownAs}, time.Second).Problem()),
 		errorLog: onceAMinute(),
 		warning:  onceAMinute(),
 	}
@@ -122,6 +122,6 @@ func (g *Guard) meterFor(r *rule, req Request) *store.Meter {
 	return r.stored.Own
 }
 
-func policyOf(name string, spec algo.Spec) headers.Policy {
-	return headers.Policy{Name: name, Quota: int(spec.N), Window: time.Duration(spec.Per)}
+func policyOf(name string, spec algo.Spec) fields.Policy {
+	return fields.Policy{Name: name, Quota: int(spec.N), Window: time.Duration(spec.Per)}
 }

@@ -45,8 +45,9 @@ type Standing struct {
 }
 
 // Lookup returns a client's standing under each rule that it finds, and charges
-// nothing. A rule with tiers gives one for each that the client has used, of
-// those that this instance has met.
+// nothing. Only a request tells which tier is the client's, so a rule with tiers
+// gives a standing for each limit that sees some usage; windows that differ only
+// in n see the same.
 func (g *Guard) Lookup(ctx context.Context, client Client) ([]Standing, error) {
 	found, err := g.find(client)
 	var all []Standing
@@ -125,6 +126,11 @@ func (g *Guard) groupOf(rule int, key []byte, typed keys.Client) []byte {
 func (g *Guard) standings(ctx context.Context, f finding) (used []Standing, _ error) {
 	var unused []Standing
 	shown, _ := keys.Show(f.key)
+	if stored := f.rule.stored; stored.Tiered {
+		for _, spec := range g.ledger.Tiers(&store.Claim{Meter: stored.Own, Key: f.key}) {
+			stored.Meter(spec)
+		}
+	}
 	for _, m := range slices.SortedFunc(maps.Values(f.rule.stored.Meters()), byCapacity) {
 		if m.Local == nil {
 			continue

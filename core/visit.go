@@ -7,6 +7,7 @@ import (
 	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/device"
+	"github.com/weir-go/weir/internal/fields"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
 )
@@ -33,8 +34,8 @@ type visit struct {
 	// blank says that a login names no account.
 	blank bool
 
-	quota   headers.Quota
-	scratch headers.Scratch
+	quota   fields.Quota
+	scratch fields.Scratch
 }
 
 // excess is a cost that is more than a limit can ever admit.
@@ -63,7 +64,7 @@ func (v *visit) clear() {
 func (v *visit) check() Answer {
 	g := v.guard
 	if g.skip != nil && g.skip(v.req) {
-		return Answer{}
+		return v.wave()
 	}
 	if g.plain && !g.observed() {
 		return v.checkPlain()
@@ -75,7 +76,7 @@ func (v *visit) check() Answer {
 		return v.denyForGood()
 	}
 	if len(v.claims) == 0 {
-		return Answer{}
+		return v.wave()
 	}
 
 	ctx := context.Background()

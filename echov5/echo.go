@@ -32,7 +32,7 @@ func Middleware(guard *core.Guard) echo.MiddlewareFunc {
 				return c.Blob(answer.Status(), "", answer.Body()) // the Content-Type is set
 			case answer.Context() != nil:
 				var err error
-				nethttp.WithContext(answer.Context(), c.Request(), func(r *http.Request) {
+				nethttp.ServeWithContext(answer.Context(), c.Request(), func(r *http.Request) {
 					c.SetRequest(r)
 					err = next(c)
 				})

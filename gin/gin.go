@@ -31,7 +31,7 @@ func Middleware(guard *core.Guard) gin.HandlerFunc {
 			c.Status(answer.Status())
 			_, _ = c.Writer.Write(answer.Body()) // nothing can be done for a client that has gone
 		case answer.Context() != nil:
-			nethttp.WithContext(answer.Context(), c.Request, func(r *http.Request) {
+			nethttp.ServeWithContext(answer.Context(), c.Request, func(r *http.Request) {
 				c.Request = r
 				c.Next()
 			})

@@ -3,20 +3,28 @@ package headers_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"time"
 
+	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/keyfunc"
 	"github.com/weir-go/weir/nethttp"
 )
 
-func ExampleFormat() {
-	format, _ := headers.NewFormat([]headers.Form{headers.Draft11}, []headers.Policy{{Name: "exports", Quota: 5, Window: time.Minute}})
+func Example() {
+	friendly := core.WithDenialBody(func(d headers.Denial) (string, []byte) {
+		return "text/plain", fmt.Appendf(nil, "Try again in %v.", d.RetryAfter)
+	})
+	limit := nethttp.Limit(core.SlidingLog(1, time.Minute), keyfunc.IP(), core.WithHeaders(headers.Draft7), friendly)
+	handler := limit(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "Hello.") }))
 
-	h := http.Header{}
-	format.Allow(nethttp.Header(h), headers.Quota{Limit: 5, Remaining: 2, Reset: 11500 * time.Millisecond}, nil)
-	fmt.Println(h.Get("RateLimit"))
-	fmt.Println(h.Get("RateLimit-Policy"))
+	for range 2 {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		fmt.Println(w.Header().Get("RateLimit"), "|", w.Body)
+	}
 	// Output:
-	// "exports";r=2;t=12
-	// "exports";q=5;w=60
+	// limit=1, remaining=0, reset=60 | Hello.
+	// limit=1, remaining=0, reset=60 | Try again in 1m0s.
 }

@@ -29,7 +29,7 @@ func Middleware(guard *core.Guard) func(http.Handler) http.Handler {
 				w.WriteHeader(answer.Status())
 				_, _ = w.Write(answer.Body()) // nothing can be done for a client that has gone
 			case answer.Context() != nil:
-				WithContext(answer.Context(), r, func(r *http.Request) { next.ServeHTTP(w, r) })
+				ServeWithContext(answer.Context(), r, func(r *http.Request) { next.ServeHTTP(w, r) })
 			default:
 				next.ServeHTTP(w, r)
 			}
@@ -46,10 +46,10 @@ func Succeeded(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// WithContext calls serve with a copy of r that has the context ctx. Adapters
+// ServeWithContext calls serve with a copy of r that has the context ctx. Adapters
 // use it in place of r.WithContext, because the server deletes the temporary
 // files of a multipart form only if the original request holds it.
-func WithContext(ctx context.Context, r *http.Request, serve func(*http.Request)) {
+func ServeWithContext(ctx context.Context, r *http.Request, serve func(*http.Request)) {
 	inner := r.WithContext(ctx)
 	defer func() { r.MultipartForm, r.Pattern = inner.MultipartForm, inner.Pattern }()
 	serve(inner)

@@ -98,6 +98,47 @@ func TestTransportHoldsCallsThatWereAlreadyQueued(t *testing.T) {
 	})
 }
 
+func TestPauseKeepsTheQueuesBound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter := core.NewLimiter(core.LeakyBucket(10, time.Second, 5))
+		events, u := testkit.Observe(limiter), &upstream{status: 429, header: []string{"Retry-After: 1"}}
+		client := http.Client{Transport: nethttp.Transport(limiter, u)}
+		var calls sync.WaitGroup
+		for range 400 {
+			calls.Go(func() {
+				if resp, err := client.Get(api); err == nil {
+					_ = resp.Body.Close()
+				} else if !errors.Is(err, core.ErrQueueFull) {
+					t.Error(err)
+				}
+			})
+			time.Sleep(50 * time.Millisecond)
+		}
+		calls.Wait()
+		for _, e := range events.All() {
+			if e.Wait > 1500*time.Millisecond {
+				t.Fatalf("a call waited %v", e.Wait)
+			}
+		}
+		for i, at := range u.arrivals[1:] {
+			testkit.Equal(t, "an arrival", at, time.Second+time.Duration(i)*100*time.Millisecond)
+		}
+	})
+}
+
+func TestQuotaResumesEachSecondAndResetEndsAPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter, u := core.NewLimiter(core.SlidingCounter(1000, 24*time.Hour)), &upstream{status: 429, header: []string{"Retry-After: 10"}}
+		transport := nethttp.Transport(limiter, u)
+		callAll(t, transport, api)
+		callAll(t, transport, api, api)
+		testkit.NoError(t, core.NewPacer(limiter).Pause(t.Context(), "api.test:443", time.Hour))
+		testkit.NoError(t, limiter.Reset(t.Context(), "api.test:443"))
+		callAll(t, transport, api)
+		testkit.Equal(t, "the arrivals", fmt.Sprint(u.arrivals), "[0s 10s 11s 11s]")
+	})
+}
+
 type closeNoter struct {
 	io.Reader
 	closed bool

@@ -4,6 +4,7 @@ package promlimit
 
 import (
 	"errors"
+	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -24,7 +25,7 @@ func New(all ...core.Observable) prometheus.Collector {
 		requests:  counter("requests_total", "Requests, once each, by what became of them.", "guard", "outcome"),
 		decisions: counter("decisions_total", "Decisions of each rule. A dry run's outcomes start with dry_run_.", "guard", "rule", "outcome"),
 		errors:    counter("store_errors_total", "Decisions and resets that the shared store failed, or found damaged.", "guard", "kind"),
-		waits:     histogram("queue_wait_seconds", "Time that admitted requests waited for a turn.", prometheus.ExponentialBuckets(0.001, 4, 9), "guard", "rule"),
+		waits:     histogram("queue_wait_seconds", "Time that admitted requests waited for a turn.", prometheus.ExponentialBuckets(0.001, 4, 9), "guard", "rule", "dry_run"),
 		latency:   histogram("store_latency_seconds", "Time that calls to the shared store took.", prometheus.ExponentialBuckets(0.000125, 2, 13), "guard"),
 	}
 	for _, o := range all {
@@ -71,12 +72,14 @@ func (c *collector) observer(s core.Status) core.Observer {
 		decisions[r.Name] = newByOutcome(c.decisions, map[bool]string{true: "dry_run_"}[r.DryRun], s.Name, r.Name)
 	}
 	o := core.Observer{Decision: func(e core.Event) {
-		decisions[e.Rule][e.Outcome].Inc()
+		if e.Rule != "" {
+			decisions[e.Rule][e.Outcome].Inc()
+		}
 		if e.Decisive {
 			requests[e.Outcome].Inc()
 		}
 		if e.Outcome == core.Allowed && (e.Wait > 0 || e.Limit.Algorithm() == "leaky-bucket") {
-			c.waits.WithLabelValues(s.Name, e.Rule).Observe(e.Wait.Seconds())
+			c.waits.WithLabelValues(s.Name, e.Rule, strconv.FormatBool(e.DryRun)).Observe(e.Wait.Seconds())
 		}
 	}}
 	if s.Shared {

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+	"golang.org/x/time/rate"
 
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/core/promlimit"
@@ -64,8 +65,16 @@ func TestCountsEqualTheResponses(t *testing.T) {
 		testkit.Contains(t, text, fmt.Sprintf("weir_requests_total{guard=\"api\",outcome=%q} %d\n", outcome, sent[status]))
 	}
 	testkit.Contains(t, text, `{guard="api",outcome="allowed",rule="key"} 25`, `{guard="api",outcome="dry_run_allowed",rule="trial"} 10`,
-		`weir_queue_wait_seconds_count{guard="api",rule="account"} 25`, `weir_degraded{guard="api"} 0`)
+		`weir_queue_wait_seconds_count{dry_run="false",guard="api",rule="account"} 25`, `weir_degraded{guard="api"} 0`)
 	testkit.Lacks(t, text, "secret", ann)
+}
+
+func TestRequestsThatNoRuleLimitsAreCounted(t *testing.T) {
+	g := core.NewGuard([]core.Rule{{Name: "plan", Key: keyfunc.IP(), Limit: core.FromRate(rate.Inf, 0)}}, core.WithSkip(keyfunc.SkipRanges(keyfunc.IP(), ann)))
+	scrape := watch(t, g)
+	testkit.Admits(g, 2, testkit.Get(ann))
+	testkit.Admits(g, 3, testkit.Get("203.0.113.8"))
+	testkit.Contains(t, scrape(), `weir_requests_total{guard="default",outcome="allowed"} 5`)
 }
 
 func TestKeysHeldAndDropped(t *testing.T) {

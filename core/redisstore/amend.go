@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/limits"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -65,16 +66,29 @@ func (l *ledger) keysOf(p part) ([]string, error) {
 		return keys, nil
 	}
 	tiers, err := l.tiersOf(p.stem)
-	return append(append(keys, tiers...), p.stem+tiersSuffix), err
+	for _, spec := range tiers {
+		keys = append(keys, p.stem+suffixOf(spec))
+	}
+	return append(keys, p.stem+tiersSuffix), err
 }
 
-// tiersOf names the keys of the tiers that any instance has charged.
-func (l *ledger) tiersOf(stem string) ([]string, error) {
-	tiers, err := within(l.servers, func(ctx context.Context) ([]string, error) {
+func (l *ledger) Tiers(c *store.Claim) []algo.Spec {
+	tiers, _ := l.tiersOf(l.namesOf(c, "").stem) // the lookup that follows meets any outage
+	return tiers
+}
+
+// tiersOf returns the limits that any instance has charged a key under.
+func (l *ledger) tiersOf(stem string) (tiers []algo.Spec, _ error) {
+	texts, err := within(l.servers, func(ctx context.Context) ([]string, error) {
 		return l.servers.client.SMembers(ctx, stem+tiersSuffix).Result()
 	})
 	if err != nil && !redis.HasErrorPrefix(err, "WRONGTYPE") {
 		return nil, unavailable(err)
 	}
-	return slices.DeleteFunc(tiers, func(name string) bool { return !strings.HasPrefix(name, stem) }), nil
+	for _, text := range texts {
+		if spec, err := limits.Parse(text); err == nil && spec.Kind != algo.Unlimited {
+			tiers = append(tiers, spec)
+		}
+	}
+	return tiers, nil
 }

@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -18,7 +19,7 @@ import (
 	"github.com/weir-go/weir/nethttp"
 )
 
-func TestUnblockClearsATierThatThisInstanceHasNotMet(t *testing.T) {
+func TestSupportFindsATierThatThisInstanceHasNotMet(t *testing.T) {
 	deployments(t, func(t *testing.T, connect func() redis.UniversalClient) {
 		rules, name := []core.Rule{{
 			Name: "plan", Key: keyfunc.APIKey("Key"), Limit: core.FixedWindow(1, time.Hour), Penalty: penalty,
@@ -30,6 +31,9 @@ func TestUnblockClearsATierThatThisInstanceHasNotMet(t *testing.T) {
 		serving, supporting := instance(), instance()
 		for range 2 {
 			testkit.Equal(t, "admitted", testkit.Admits(serving, 5, testkit.Get(ann, "Key: k")), 2)
+			standings, err := instance().Lookup(t.Context(), core.Client{APIKey: "k"})
+			testkit.NoError(t, err)
+			testkit.Equal(t, "the tier's standing", fmt.Sprint(standings[len(standings)-1].Limit, standings[len(standings)-1].Decision.Allowed), "1/hour burst 2 false")
 			testkit.NoError(t, supporting.Unblock(t.Context(), core.Client{APIKey: "k"}))
 		}
 	})

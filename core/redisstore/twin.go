@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/limits"
 	"github.com/weir-go/weir/internal/memory"
 	"github.com/weir-go/weir/internal/store"
 )
@@ -14,8 +15,8 @@ type twin struct {
 	// n and per are the limit's numbers, or a bucket's ticks in a nanosecond and a unit.
 	n, per int64
 	bucket *algo.Bucket
-	// isTier says that the state is not that of the rule's own limit.
-	isTier bool
+	// tier is the limit as text, unless it is the rule's own.
+	tier string
 	// replay also returns how long a cost above what remains is known to be denied.
 	replay func(found reading, now int64, ask algo.Ask) (v algo.Verdict, blocked int64)
 	// holds is the keys that were blocked when the server last spoke of them.
@@ -33,7 +34,9 @@ func (l *ledger) twinOf(m *store.Meter) *twin {
 		return unlimited
 	}
 	t := newTwin(m.Spec)
-	t.isTier, t.holds = m.Spec.Shape() != m.Rule.Own.Spec.Shape(), m.Holds()
+	if t.holds = m.Holds(); m != m.Rule.Own {
+		t.tier = limits.Format(m.Spec)
+	}
 	l.twins.Store(m, t)
 	return t
 }

@@ -11,7 +11,8 @@ import (
 // The script's one argument is a run of claims, with big-endian doubles for numbers:
 //
 //	bytes:   verb, kind, last of its request, dry run, has a penalty, is a tier
-//	numbers: cost, n, per, capacity, x, y, and then a penalty's first, max and forgive
+//	numbers: cost, n, per, capacity, x, y
+//	then:    a tier's text and a zero byte; a penalty's first, max and forgive
 //
 // x and y are a bucket's ceiling in a decision, and the receipt's microseconds
 // and nanoseconds in a refund. Each claim takes its key from KEYS, then its list
@@ -66,11 +67,11 @@ func (r *request) decide(p part, mode store.Mode) {
 		x, y = p.twin.bucket.Ceiling(p.Ask(false))
 	}
 	penalty := p.Meter.Rule.Penalty
-	r.add(verb(mode), p.Meter.Spec.Kind, p.DryRun, penalty != nil, p.twin.isTier)
+	r.add(verb(mode), p.Meter.Spec.Kind, p.DryRun, penalty != nil, p.twin.tier != "")
 	r.addNumbers(p.Cost, p.twin.n, p.twin.per, p.Meter.Capacity, x, y)
 	r.keys, r.readings = append(r.keys, p.state), r.readings+1
-	if p.twin.isTier {
-		r.keys = append(r.keys, p.stem+tiersSuffix)
+	if p.twin.tier != "" {
+		r.keys, r.claims = append(r.keys, p.stem+tiersSuffix), append(append(r.claims, p.twin.tier...), 0)
 	}
 	if penalty != nil {
 		r.addNumbers(penalty.First, penalty.Max, penalty.Forgive)

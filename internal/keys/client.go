@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Client is core.Client: the parts of a key as a person types them.
@@ -18,8 +19,11 @@ type Client struct {
 
 // TypedAddress also takes a network, as [Show] writes an IPv6 client.
 func TypedAddress(text string) netip.Addr {
-	text, _, _ = strings.Cut(strings.TrimSpace(text), "/")
-	return ParseAddress(text)
+	text, _, isNetwork := strings.Cut(strings.TrimSpace(text), "/")
+	if addr := ParseAddress(text); !isNetwork || addr.Is6() {
+		return addr
+	}
+	return netip.Addr{} // an IPv4 network is many clients
 }
 
 // TypedIP is the Typed of an IP key.
@@ -34,7 +38,10 @@ func TypedIP(ipv6Bits int) func(Client) [][]byte {
 
 // TypedPart is the key that a typed value makes, unless it is blank.
 func TypedPart(kind Kind, name, value string) [][]byte {
-	if value = strings.TrimSpace(value); value == "" {
+	if kind != Func && kind != Secret { // whose spaces are the application's affair
+		value = strings.TrimSpace(value)
+	}
+	if value == "" {
 		return nil
 	}
 	return [][]byte{AppendPart(nil, kind, name, value)}
@@ -54,7 +61,7 @@ func Pairs(starts, ends [][]byte) (joined [][]byte) {
 const maxShown = 64
 
 // Show returns a key as an operator may see it, and as a client that would find
-// it again. The client is empty if a part is secret, or was too long to keep.
+// it again. The client is empty if a part is secret, or could not be typed as it is.
 func Show(key []byte) (text string, c Client) {
 	var shown []string
 	findable := true
@@ -64,7 +71,8 @@ func Show(key []byte) (text string, c Client) {
 		value := string(key[1:][:key[0]])
 		key = key[1+len(value):]
 		shown = append(shown, c.take(kind, name, value))
-		findable = findable && len(value) <= maxValue && kind != APIKey && kind != Bearer && kind != Secret
+		isText := kind == Address || kind == Device || utf8.ValidString(value) && (kind == Func || kind == Account || value == strings.TrimSpace(value))
+		findable = findable && isText && len(value) <= maxValue && kind != APIKey && kind != Bearer && kind != Secret
 	}
 	if !findable {
 		c = Client{}

@@ -3,7 +3,7 @@ package keys
 import (
 	"iter"
 
-	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/rfc9457"
 )
 
 // Refusal is a response in place of the handler's. As an error, it says that a
@@ -15,7 +15,7 @@ type Refusal struct {
 
 // NewRefusal has a body of type problem+json.
 func NewRefusal(status int, detail string) *Refusal {
-	return &Refusal{status, headers.Problem(status, detail)}
+	return &Refusal{status, rfc9457.Plain(status, detail)}
 }
 
 // Refuse is [NewRefusal] as an error.

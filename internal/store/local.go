@@ -10,6 +10,9 @@ import (
 // Local is the ledger in this process's memory. It never fails.
 type Local struct{ Memory *memory.Memory }
 
+// Tiers is always empty: a rule knows every limit that it has applied here.
+func (Local) Tiers(*Claim) []algo.Spec { return nil }
+
 // Degraded is always false.
 func (Local) Degraded() bool { return false }
 

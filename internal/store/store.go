@@ -72,6 +72,8 @@ type Ledger interface {
 	// is charged only if it and they are admitted.
 	Decide(ctx context.Context, claims []Claim, mode Mode) error
 	Amend(ctx context.Context, claims []Claim) error
+	// Tiers returns limits that other instances may have charged a claim's key under.
+	Tiers(c *Claim) []algo.Spec
 	// Degraded reports whether an outage policy is deciding for some keys.
 	Degraded() bool
 }

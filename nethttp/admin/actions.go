@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -49,32 +50,26 @@ type standingView struct {
 	Degraded   bool       `json:"degraded"`
 }
 
-// standings goes through every guard, and fails with core.ErrNoRule only if all do.
-func (h *handler) standings(ctx context.Context, client core.Client, unblock bool) ([]standingView, error) {
+// standings goes through every guard, so that one's outage does not keep a client
+// blocked by another. It fails with core.ErrNoRule only if all do.
+func (h *handler) standings(ctx context.Context, client core.Client, unblock bool) (views []standingView, failure error) {
 	views, missing := []standingView{}, core.ErrNoRule
 	for _, m := range h.monitors {
 		guard, ok := m.Observable.(*core.Guard)
 		if !ok {
 			continue
 		}
-		var err error
-		var standings []core.Standing
+		standings, err := guard.Lookup(ctx, client)
 		if unblock {
 			err = guard.Unblock(ctx, client)
 		}
-		if err == nil {
-			standings, err = guard.Lookup(ctx, client)
+		if !errors.Is(err, core.ErrNoRule) {
+			missing, failure = nil, cmp.Or(failure, err)
 		}
-		if errors.Is(err, core.ErrNoRule) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		missing = nil
 		for _, s := range standings {
 			d := s.Decision
 			views = append(views, standingView{m.name, s.Rule, s.DryRun, s.Key, s.Limit, !d.Allowed, d.Remaining, d.Limit, d.RetryAfter.Seconds(), d.Degraded})
 		}
 	}
-	return views, missing
+	return views, cmp.Or(failure, missing)
 }

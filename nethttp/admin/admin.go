@@ -6,7 +6,7 @@
 //	GET                   the page
 //	GET  ?format=json     the same data
 //	POST ?action=lookup   a core.Client as JSON; answers with its standings
-//	POST ?action=unblock  likewise, after clearing them
+//	POST ?action=unblock  likewise, and then clears them
 package admin
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/internal/problems"
+	"github.com/weir-go/weir/internal/rfc9457"
 	"github.com/weir-go/weir/internal/watched"
 )
 
@@ -75,5 +76,5 @@ func reply[T any](w http.ResponseWriter, name string, list []T) {
 func fail(w http.ResponseWriter, status int, detail string) {
 	w.Header().Set("Content-Type", headers.ProblemJSON)
 	w.WriteHeader(status)
-	_, _ = w.Write(headers.Problem(status, detail))
+	_, _ = w.Write(rfc9457.Plain(status, detail))
 }

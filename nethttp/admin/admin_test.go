@@ -55,7 +55,8 @@ func TestOnlyASameSitePostFromAnOperatorUnblocks(t *testing.T) {
 		{testkit.Post(ann, unblock, `{"account":"ann"}`, asJSON), 400, "no rule"},
 		{testkit.Post(ann, unblock, `{"address":"ann"}`, asJSON), 400, "not an IP address"},
 		{testkit.Post(ann, "/?action=lookup", body, asJSON), 200, `"blocked":true`},
-		{testkit.Post(ann, unblock, body, asJSON, "Sec-Fetch-Site: same-origin"), 200, `"blocked":false`},
+		{testkit.Post(ann, unblock, body, asJSON, "Sec-Fetch-Site: same-origin"), 200, `"blocked":true`},
+		{testkit.Post(ann, "/?action=lookup", body, asJSON), 200, `"blocked":false`},
 	} {
 		w := send(c.r)
 		testkit.Equal(t, c.text, w.Code, c.status)

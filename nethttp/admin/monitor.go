@@ -57,7 +57,9 @@ func newMonitor(o core.Observable) *monitor {
 func (m *monitor) decided(e core.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.rules[e.Rule].count(e.Outcome)
+	if e.Rule != "" {
+		m.rules[e.Rule].count(e.Outcome)
+	}
 	if e.Decisive {
 		m.second(time.Now().Unix()).count(e.Outcome)
 	}

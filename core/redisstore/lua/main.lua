@@ -43,13 +43,13 @@ local function unblocked(strikes)
   return free
 end
 
--- A tier's key is listed beside the others, so that any instance can clear them all.
+-- A key's tiers are listed beside it, so that any instance can find them all.
 local function charge(c)
   local life = c.algorithm.charge(c)
   if c.tiers then
-    if type(try('SADD', c.tiers, c.key)) == 'table' then
+    if type(try('SADD', c.tiers, c.tier)) == 'table' then
       call('DEL', c.tiers) -- it is not a set
-      call('SADD', c.tiers, c.key)
+      call('SADD', c.tiers, c.tier)
     end
     call('PEXPIRE', c.tiers, lifetime(math.max(life, (call('PTTL', c.tiers) - 2) * 1000000)))
   end
@@ -64,6 +64,9 @@ while at <= #input do
   local verb, kind, last, dryRun, penalised, tiered
   verb, kind, last, dryRun, penalised, tiered, c.cost, c.n, c.per, c.size, c.x, c.y, at = parse('>BBBBBBdddddd', input, at)
   c.key, c.tiers = nextKey(), tiered == 1 and nextKey()
+  if c.tiers then
+    c.tier, at = parse('s', input, at)
+  end
   if kind ~= c.kind then
     c.kind, c.algorithm, c.strict = kind, kind > 0 and use(modules[kind]), kind == STRICT_WINDOW
   end

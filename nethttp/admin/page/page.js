@@ -46,15 +46,23 @@ function duration(seconds) {
   return seconds < 7200 ? `${Math.ceil(seconds / 60)} min` : `${Math.ceil(seconds / 3600)} h`;
 }
 
+// A rule has a row for each tier that sees usage, and only a request tells which is the client's.
+function verdict(standings) {
+  const rules = [...Map.groupBy(standings.filter(s => !s.dryRun), s => JSON.stringify([s.guard, s.rule, s.key])).values()];
+  if (rules.some(tiers => tiers.every(s => s.blocked))) return 'This client is blocked.';
+  if (rules.flat().some(s => s.blocked)) return 'It depends on the plan: go by the row with this client\'s limit.';
+  return 'Nothing blocks these keys.';
+}
+
 async function act(action, client) {
   const message = document.getElementById('message');
   const table = document.getElementById('standings');
   try {
-    const { standings } = await call({ action }, client);
-    const blocked = standings.some(s => s.blocked && !s.dryRun);
-    message.textContent = (action === 'unblock' ? 'Unblocked.' : blocked ? 'This client is blocked.' : 'This client is not blocked.') +
+    const used = action === 'unblock' && (await call({ action }, client)).standings.some(s => s.remaining < s.capacity);
+    const { standings } = await call({ action: 'lookup' }, client);
+    message.textContent = (action === 'lookup' ? verdict(standings) : used ? 'Unblocked.' : 'There was nothing to clear. The client may be blocked by another key.') +
       (standings.some(s => s.degraded) ? ' The store is out, so this is only what this instance knows.' : '');
-    message.className = blocked ? 'bad' : '';
+    message.className = '';
     fill(table, standings, s => [s.guard, s.rule, s.key, s.limit], s => [
       cell(s.guard), cell(s.rule, ...notes({ 'dry run': s.dryRun })), keyCell(s.key), cell(s.limit),
       number(`${s.remaining.toLocaleString()} of ${s.capacity.toLocaleString()}`),
@@ -95,9 +103,10 @@ function drawStore(card, store) {
   fault.textContent = store.lastError ? `Last error, ${new Date(store.lastErrorAt).toLocaleString()}: ${store.lastError}` : '';
 }
 
-function unblockCell(client) {
-  if (Object.keys(client).length === 0) return element('td', 'number quiet', '');
+function unblockCell({ client, dryRun }) {
+  if (dryRun || Object.keys(client).length === 0) return cell();
   const button = element('button', '', 'Unblock');
+  button.title = 'Clears this client under every rule of every guard';
   button.onclick = () => act('unblock', client);
   return element('td', 'number', button);
 }
@@ -115,7 +124,7 @@ function drawGuard(guard, i) {
   ]);
   const nobody = () => [element('td', 'quiet', 'Nobody in the last hour'), cell(), cell(), cell()];
   fill(card.querySelector('.leaders'), guard.mostDenied.length ? guard.mostDenied : [null], l => l && [l.rule, l.key, l.client], l =>
-    l ? [keyCell(l.key), cell(l.rule, ...notes({ 'dry run': l.dryRun })), number(l.denials), unblockCell(l.client)] : nobody());
+    l ? [keyCell(l.key), cell(l.rule, ...notes({ 'dry run': l.dryRun })), number(l.denials), unblockCell(l)] : nobody());
 }
 
 async function refresh() {
@@ -133,6 +142,9 @@ async function refresh() {
 
 document.getElementById('client').onsubmit = event => {
   event.preventDefault();
-  act(event.submitter.value, Object.fromEntries(new FormData(event.target)));
+  const { other, ...client } = Object.fromEntries(new FormData(event.target));
+  const [, name, value] = other.trim().match(/^(.+?)\s*=\s*(.*)$/) ?? [];
+  if (name) Object.assign(client, { named: { [name]: value } }, name === 'route' && { route: value });
+  act(event.submitter.value, client);
 };
 refresh();

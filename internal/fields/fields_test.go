@@ -1,4 +1,4 @@
-package headers_test
+package fields_test
 
 import (
 	"fmt"
@@ -8,15 +8,16 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/fields"
 	"github.com/weir-go/weir/internal/testkit"
 	"github.com/weir-go/weir/nethttp"
 )
 
-type fields map[string]string
+type written map[string]string
 
-func (f fields) Get(name string) string { return f[name] }
+func (f written) Get(name string) string { return f[name] }
 
-func (f fields) Set(names, values []string) {
+func (f written) Set(names, values []string) {
 	for i, name := range names {
 		if f[name] = values[i]; values[i] == "" {
 			delete(f, name)
@@ -25,13 +26,13 @@ func (f fields) Set(names, values []string) {
 }
 
 var (
-	policies = []headers.Policy{{Name: "login", Quota: 5, Window: time.Minute}, {Name: "day", Quota: 900, Window: 24 * time.Hour}}
-	quota    = headers.Quota{Limit: 5, Remaining: 2, Reset: 11100 * time.Millisecond, UnixNano: 1000e9}
+	policies = []fields.Policy{{Name: "login", Quota: 5, Window: time.Minute}, {Name: "day", Quota: 900, Window: 24 * time.Hour}}
+	quota    = fields.Quota{Limit: 5, Remaining: 2, Reset: 11100 * time.Millisecond, UnixNano: 1000e9}
 )
 
-func format(t *testing.T, policies []headers.Policy, forms ...headers.Form) *headers.Format {
+func format(t *testing.T, policies []fields.Policy, forms ...headers.Form) *fields.Format {
 	t.Helper()
-	f, err := headers.NewFormat(forms, policies)
+	f, err := fields.NewFormat(forms, policies)
 	testkit.NoError(t, err)
 	return f
 }
@@ -40,23 +41,23 @@ func TestEachForm(t *testing.T) {
 	const named, numbered = `"login";q=5;w=60, "day";q=900;w=86400`, "5;w=60, 900;w=86400"
 	for _, c := range []struct {
 		forms []headers.Form
-		want  fields
+		want  written
 	}{
-		{nil, fields{}},
-		{[]headers.Form{headers.Draft11}, fields{"Ratelimit": `"login";r=2;t=12`, "Ratelimit-Policy": named}},
-		{[]headers.Form{headers.Draft12}, fields{"Ratelimit": `"login";a=2;w=12`, "Ratelimit-Policy": named}},
-		{[]headers.Form{headers.Draft12, headers.Draft11}, fields{"Ratelimit": `"login";r=2;t=12;a=2;w=12`, "Ratelimit-Policy": named}},
-		{[]headers.Form{headers.Draft7}, fields{"Ratelimit": "limit=5, remaining=2, reset=12", "Ratelimit-Policy": numbered}},
-		{[]headers.Form{headers.Draft6}, fields{"Ratelimit-Limit": "5", "Ratelimit-Remaining": "2", "Ratelimit-Reset": "12", "Ratelimit-Policy": numbered}},
-		{[]headers.Form{headers.XRateLimit}, fields{"X-Ratelimit-Limit": "5", "X-Ratelimit-Remaining": "2", "X-Ratelimit-Reset": "12"}},
-		{[]headers.Form{headers.GitHub}, fields{
+		{nil, written{}},
+		{[]headers.Form{headers.Draft11}, written{"Ratelimit": `"login";r=2;t=12`, "Ratelimit-Policy": named}},
+		{[]headers.Form{headers.Draft12}, written{"Ratelimit": `"login";a=2;w=12`, "Ratelimit-Policy": named}},
+		{[]headers.Form{headers.Draft12, headers.Draft11}, written{"Ratelimit": `"login";r=2;t=12;a=2;w=12`, "Ratelimit-Policy": named}},
+		{[]headers.Form{headers.Draft7}, written{"Ratelimit": "limit=5, remaining=2, reset=12", "Ratelimit-Policy": numbered}},
+		{[]headers.Form{headers.Draft6}, written{"Ratelimit-Limit": "5", "Ratelimit-Remaining": "2", "Ratelimit-Reset": "12", "Ratelimit-Policy": numbered}},
+		{[]headers.Form{headers.XRateLimit}, written{"X-Ratelimit-Limit": "5", "X-Ratelimit-Remaining": "2", "X-Ratelimit-Reset": "12"}},
+		{[]headers.Form{headers.GitHub}, written{
 			"X-Ratelimit-Limit": "5", "X-Ratelimit-Remaining": "2", "X-Ratelimit-Used": "3", "X-Ratelimit-Reset": "1012", "X-Ratelimit-Resource": "login",
 		}},
 	} {
-		f, got := format(t, policies, c.forms...), fields{}
+		f, got := format(t, policies, c.forms...), written{}
 		looser := quota
 		looser.Remaining++
-		for _, q := range []headers.Quota{looser, quota, looser} { // as three nested guards would
+		for _, q := range []fields.Quota{looser, quota, looser} { // as three nested guards would
 			f.Allow(got, q, nil)
 		}
 		if !maps.Equal(got, c.want) {
@@ -66,25 +67,25 @@ func TestEachForm(t *testing.T) {
 }
 
 func TestPolicyIsAValidStructuredField(t *testing.T) {
-	for want, policy := range map[string]headers.Policy{
+	for want, policy := range map[string]fields.Policy{
 		`"a \"b\" \\";q=1;w=1`: {Name: `a "b" \`, Quota: 1, Window: time.Second},
 		`"fast";q=4;w=1`:       {Name: "fast", Quota: 2, Window: 500 * time.Millisecond},
 		`"odd";q=4;w=2`:        {Name: "odd", Quota: 3, Window: 1500 * time.Millisecond},
 	} {
-		got := fields{}
-		format(t, []headers.Policy{policy}, headers.Draft11).Allow(got, quota, nil)
+		got := written{}
+		format(t, []fields.Policy{policy}, headers.Draft11).Allow(got, quota, nil)
 		testkit.Equal(t, "the policy", got["Ratelimit-Policy"], want)
 	}
-	got := fields{}
-	format(t, append(policies[:1:1], headers.Policy{Name: "twin", Quota: 5, Window: time.Hour}), headers.Draft7).Allow(got, quota, nil)
+	got := written{}
+	format(t, append(policies[:1:1], fields.Policy{Name: "twin", Quota: 5, Window: time.Hour}), headers.Draft7).Allow(got, quota, nil)
 	testkit.Equal(t, "equal quotas in draft 7", got["Ratelimit-Policy"], "5;w=60")
 }
 
 func TestDenialReplacesAnOuterQuota(t *testing.T) {
-	got := fields{}
+	got := written{}
 	format(t, policies, headers.Draft11, headers.GitHub).Allow(got, quota, nil)
-	format(t, policies).Deny(got, headers.Quota{}, headers.ProblemJSON, nil)
-	if want := (fields{"Retry-After": "1", "Cache-Control": "no-store", "Content-Type": headers.ProblemJSON}); !maps.Equal(got, want) {
+	format(t, policies).Deny(got, fields.Quota{}, headers.ProblemJSON, nil)
+	if want := (written{"Retry-After": "1", "Cache-Control": "no-store", "Content-Type": headers.ProblemJSON}); !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -93,11 +94,11 @@ func TestDenialWaitsForAnOuterQuotaThatIsUsedUp(t *testing.T) {
 	usedUp := quota
 	usedUp.Remaining = 0
 	for _, form := range []headers.Form{headers.Draft11, headers.Draft12, headers.Draft7, headers.Draft6, headers.GitHub, headers.XRateLimit} {
-		got, inner := fields{}, headers.Quota{Reset: time.Second, UnixNano: quota.UnixNano}
+		got, inner := written{}, fields.Quota{Reset: time.Second, UnixNano: quota.UnixNano}
 		format(t, policies, form).Allow(got, usedUp, nil)
 		want := maps.Clone(got)
-		maps.Copy(want, fields{"Retry-After": "12", "Cache-Control": "no-store", "Content-Type": headers.ProblemJSON})
-		testkit.Equal(t, "Wait", headers.Wait(got, inner), 12*time.Second)
+		maps.Copy(want, written{"Retry-After": "12", "Cache-Control": "no-store", "Content-Type": headers.ProblemJSON})
+		testkit.Equal(t, "Wait", fields.Wait(got, inner), 12*time.Second)
 		if format(t, policies, headers.Draft11).Deny(got, inner, headers.ProblemJSON, nil); !maps.Equal(got, want) {
 			t.Errorf("%v: got %q, want %q", form, got, want)
 		}
@@ -105,18 +106,18 @@ func TestDenialWaitsForAnOuterQuotaThatIsUsedUp(t *testing.T) {
 }
 
 func TestTighterQuotaReplacesOneInAnotherForm(t *testing.T) {
-	got, looser := fields{}, quota
+	got, looser := written{}, quota
 	looser.Remaining++
 	format(t, policies, headers.Draft11).Allow(got, looser, nil)
 	format(t, policies, headers.XRateLimit).Allow(got, quota, nil)
 	format(t, policies, headers.Draft6).Allow(got, looser, nil)
-	if want := (fields{"X-Ratelimit-Limit": "5", "X-Ratelimit-Remaining": "2", "X-Ratelimit-Reset": "12"}); !maps.Equal(got, want) {
+	if want := (written{"X-Ratelimit-Limit": "5", "X-Ratelimit-Remaining": "2", "X-Ratelimit-Reset": "12"}); !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
 func TestNewFormatNamesEveryProblem(t *testing.T) {
-	_, err := headers.NewFormat([]headers.Form{headers.Draft7, headers.Draft12, headers.GitHub, headers.XRateLimit, 99}, []headers.Policy{{Name: "\n"}})
+	_, err := fields.NewFormat([]headers.Form{headers.Draft7, headers.Draft12, headers.GitHub, headers.XRateLimit, 99}, []fields.Policy{{Name: "\n"}})
 	if err == nil {
 		t.Fatal("no error")
 	}
@@ -124,10 +125,10 @@ func TestNewFormatNamesEveryProblem(t *testing.T) {
 }
 
 func TestReusedScratchLeavesEarlierResponsesAlone(t *testing.T) {
-	f, scratch, responses := format(t, policies, headers.Draft11), new(headers.Scratch), make([]nethttp.Header, 1000)
+	f, scratch, responses := format(t, policies, headers.Draft11), new(fields.Scratch), make([]nethttp.Header, 1000)
 	for i := range responses {
 		responses[i] = nethttp.Header{}
-		f.Allow(responses[i], headers.Quota{Remaining: i}, scratch)
+		f.Allow(responses[i], fields.Quota{Remaining: i}, scratch)
 		http.Header(responses[i]).Add("RateLimit", "another")
 	}
 	for i, r := range responses {

@@ -1,10 +1,12 @@
-package headers
+package fields
 
 import (
 	"cmp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weir-go/weir/headers"
 )
 
 // When guards are nested, the outer one has already written its fields. They
@@ -16,7 +18,7 @@ type outer struct {
 	remaining, reset int64 // the second in seconds from now
 }
 
-func readOuter(r Response, unixNano int64) outer {
+func readOuter(r headers.Response, unixNano int64) outer {
 	left, reset := readRateLimit(r.Get(rateLimit))
 	left, reset = cmp.Or(left, r.Get(draftLeft), r.Get(xLeft)), cmp.Or(reset, r.Get(draftReset))
 	var since int64
@@ -30,7 +32,7 @@ func readOuter(r Response, unixNano int64) outer {
 	return outer{err == nil, remaining, until - since}
 }
 
-func describesQuota(r Response) bool { return r.Get(policyField) != "" || r.Get(xLeft) != "" }
+func describesQuota(r headers.Response) bool { return r.Get(policyField) != "" || r.Get(xLeft) != "" }
 
 // tighterThan reports whether o has less left than q, or as little for longer.
 func (o outer) tighterThan(q Quota) bool {

@@ -1,4 +1,4 @@
-package headers
+package fields
 
 import (
 	"errors"
@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weir-go/weir/headers"
 )
 
 // Format renders the fields for a list of policies. It is safe for concurrent use.
@@ -30,7 +32,7 @@ type Quota struct {
 
 // NewFormat returns a Format that writes all of forms, or an error that names
 // every clash and every invalid policy.
-func NewFormat(forms []Form, policies []Policy) (*Format, error) {
+func NewFormat(forms []headers.Form, policies []Policy) (*Format, error) {
 	set, err := combine(forms)
 	f := &Format{forms: set, policies: policies, quoted: make([]string, len(policies))}
 	for i, p := range policies {
@@ -51,7 +53,7 @@ func NewFormat(forms []Form, policies []Policy) (*Format, error) {
 
 // Allow describes q on an allowed response, unless the response already
 // describes a tighter quota.
-func (f *Format) Allow(r Response, q Quota, scratch *Scratch) {
+func (f *Format) Allow(r headers.Response, q Quota, scratch *Scratch) {
 	if f.forms == 0 {
 		return
 	}
@@ -69,7 +71,7 @@ func (f *Format) Allow(r Response, q Quota, scratch *Scratch) {
 // Deny describes q on a 429 whose body is of mediaType, with Retry-After set to
 // [Wait]. It replaces what the response says of other quotas, unless one of
 // them is what the client must wait for.
-func (f *Format) Deny(r Response, q Quota, mediaType string, scratch *Scratch) {
+func (f *Format) Deny(r headers.Response, q Quota, mediaType string, scratch *Scratch) {
 	q.Reset = max(q.Reset, 1)
 	s := scratch.start()
 	if describesQuota(r) {
@@ -84,7 +86,7 @@ func (f *Format) Deny(r Response, q Quota, mediaType string, scratch *Scratch) {
 
 // Wait is how long a client that q denies must wait: q.Reset, or longer if the
 // response says that an outer guard's quota is used up for longer.
-func Wait(r Response, q Quota) time.Duration {
+func Wait(r headers.Response, q Quota) time.Duration {
 	if o := readOuter(r, q.UnixNano); o.outlasts(q) {
 		return time.Duration(o.reset) * time.Second
 	}
@@ -93,7 +95,7 @@ func Wait(r Response, q Quota) time.Duration {
 
 // Refuse writes the fields of a refusal that describes no quota. A wait of zero
 // means that retrying will not help, and sends no Retry-After.
-func Refuse(r Response, wait time.Duration, mediaType string, scratch *Scratch) {
+func Refuse(r headers.Response, wait time.Duration, mediaType string, scratch *Scratch) {
 	s, retry := scratch.start(), ""
 	if wait > 0 {
 		retry = strconv.FormatInt(seconds(wait), 10)
@@ -104,7 +106,7 @@ func Refuse(r Response, wait time.Duration, mediaType string, scratch *Scratch) 
 	s.refuse(r, retry, mediaType)
 }
 
-func (s *Scratch) refuse(r Response, retry, mediaType string) {
+func (s *Scratch) refuse(r headers.Response, retry, mediaType string) {
 	s.add(retryAfter, retry)
 	s.add(cacheControl, "no-store")
 	s.add(contentType, mediaType)
@@ -113,7 +115,7 @@ func (s *Scratch) refuse(r Response, retry, mediaType string) {
 
 // addQuota returns the seconds until reset, as text. The default form has a short way.
 func (f *Format) addQuota(s *Scratch, q *Quota) (reset string) {
-	if f.forms != 1<<Draft11 {
+	if f.forms != 1<<headers.Draft11 {
 		return f.addEachForm(s, q)
 	}
 	b := append(append(s.line[:0], f.quoted[q.Policy]...), ";r="...)
@@ -135,7 +137,7 @@ func (f *Format) addEachForm(s *Scratch, q *Quota) (reset string) {
 	limitEnd := len(b)
 	b = f.appendRateLimit(b, q.Policy, b[leftEnd:limitEnd], b[resetEnd:leftEnd], b[:resetEnd])
 	itemEnd, usedEnd := len(b), len(b)
-	if f.forms.has(GitHub) {
+	if f.forms.has(headers.GitHub) {
 		b = strconv.AppendInt(b, int64(max(q.Limit-q.Remaining, 0)), 10)
 		usedEnd = len(b)
 		b = strconv.AppendInt(b, time.Unix(0, q.UnixNano).Add(q.Reset).Add(time.Second-1).Unix(), 10)
@@ -149,7 +151,7 @@ func (f *Format) addEachForm(s *Scratch, q *Quota) (reset string) {
 	if f.policy != "" {
 		s.add(policyField, f.policy)
 	}
-	if f.forms.has(Draft6) {
+	if f.forms.has(headers.Draft6) {
 		s.add(draftLimit, limit)
 		s.add(draftLeft, left)
 		s.add(draftReset, reset)
@@ -158,10 +160,10 @@ func (f *Format) addEachForm(s *Scratch, q *Quota) (reset string) {
 		s.add(xLimit, limit)
 		s.add(xLeft, left)
 	}
-	if f.forms.has(XRateLimit) {
+	if f.forms.has(headers.XRateLimit) {
 		s.add(xReset, reset)
 	}
-	if f.forms.has(GitHub) {
+	if f.forms.has(headers.GitHub) {
 		s.add(xReset, text[usedEnd:])
 		s.add(xUsed, text[itemEnd:usedEnd])
 		s.add(xResource, f.policies[q.Policy].Name)
@@ -173,15 +175,15 @@ func (f *Format) appendRateLimit(b []byte, policy int, limit, left, reset []byte
 	if f.forms.named() {
 		b = append(b, f.quoted[policy]...)
 	}
-	if f.forms.has(Draft11) {
+	if f.forms.has(headers.Draft11) {
 		b = append(append(b, ";r="...), left...)
 		b = append(append(b, ";t="...), reset...)
 	}
-	if f.forms.has(Draft12) {
+	if f.forms.has(headers.Draft12) {
 		b = append(append(b, ";a="...), left...)
 		b = append(append(b, ";w="...), reset...)
 	}
-	if f.forms.has(Draft7) {
+	if f.forms.has(headers.Draft7) {
 		b = append(append(b, "limit="...), limit...)
 		b = append(append(b, ", remaining="...), left...)
 		b = append(append(b, ", reset="...), reset...)

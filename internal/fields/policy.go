@@ -1,4 +1,4 @@
-package headers
+package fields
 
 import (
 	"math/bits"

@@ -1,6 +1,10 @@
-package headers
+package fields
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/weir-go/weir/headers"
+)
 
 // maxFields is every erasure, every quota field and a refusal's three.
 const maxFields = 2*len(quotaFields) + 3
@@ -41,7 +45,7 @@ func (s *Scratch) keep(b []byte) string {
 	return s.text.String()[s.text.Len()-len(b):]
 }
 
-func (s *Scratch) writeTo(r Response) {
+func (s *Scratch) writeTo(r headers.Response) {
 	values := s.values[:s.count:s.count]
 	s.values = s.values[s.count:]
 	r.Set(s.names[:s.count], values)

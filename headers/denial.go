@@ -1,0 +1,32 @@
+package headers
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/weir-go/weir/internal/rfc9457"
+)
+
+// ProblemJSON is the media type of Weir's own bodies (RFC 9457).
+const ProblemJSON = "application/problem+json"
+
+// Denial is why a request gets a 429. It holds nothing that the client sent.
+type Denial struct {
+	// Policies names the rules that denied the request.
+	Policies []string
+	// RetryAfter is the wait in the Retry-After field, in whole seconds. It is
+	// zero if the request costs more than a rule could ever admit.
+	RetryAfter time.Duration
+}
+
+// Problem returns the default body of a 429, of type [ProblemJSON].
+func (d Denial) Problem() []byte {
+	detail := "Too many requests. Wait for the number of seconds in Retry-After, then try again."
+	if d.RetryAfter == 0 {
+		detail = "This request costs more than the limit ever admits at once, so retrying will not help."
+	}
+	return rfc9457.Problem{
+		Type: "https://iana.org/assignments/http-problem-types#quota-exceeded", Title: "Quota Exceeded",
+		Status: http.StatusTooManyRequests, Detail: detail, Policies: d.Policies,
+	}.JSON()
+}

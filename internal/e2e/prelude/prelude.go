@@ -1,0 +1,69 @@
+//go:build snippets
+
+// Package prelude is what the snippets in the docs take for granted. A test adds
+// each snippet to this file as a function, and compiles it.
+package prelude
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/didip/tollbooth/v8"
+	"github.com/didip/tollbooth/v8/limiter"
+	"github.com/gin-gonic/gin"
+	"github.com/go-chi/httprate"
+	"github.com/go-redis/redis_rate/v10"
+	fiberlimiter "github.com/gofiber/fiber/v2/middleware/limiter"
+	gorilla "github.com/gorilla/mux"
+	"github.com/labstack/echo/v4/middleware"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
+	ulule "github.com/ulule/limiter/v3"
+	"github.com/ulule/limiter/v3/drivers/middleware/stdlib"
+	"github.com/ulule/limiter/v3/drivers/store/memory"
+	"golang.org/x/time/rate"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/core/promlimit"
+	"github.com/weir-go/weir/core/redisstore"
+	echolimit "github.com/weir-go/weir/echo"
+	fiberlimit "github.com/weir-go/weir/fiber"
+	ginlimit "github.com/weir-go/weir/gin"
+	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/keyfunc"
+	"github.com/weir-go/weir/nethttp"
+	"github.com/weir-go/weir/nethttp/admin"
+)
+
+// Each import is used here, so that none depends on a snippet.
+var _ = []any{
+	fmt.Sprint, log.Print, slog.Info, os.Getenv, strconv.Itoa, strings.Cut, time.Now,
+	tollbooth.NewLimiter, limiter.New, httprate.LimitBy, redis_rate.PerMinute, fiberlimiter.New, gorilla.Vars, middleware.RateLimiter,
+	prometheus.Register, ulule.New, stdlib.NewMiddleware, memory.NewStore, rate.Every,
+	promlimit.New, redisstore.New, echolimit.Limit, fiberlimit.Limit, ginlimit.Limit, headers.Draft6, keyfunc.IP, nethttp.Limit, admin.New,
+}
+
+var (
+	ctx             context.Context
+	w               http.ResponseWriter
+	r               *http.Request
+	handler, signIn http.Handler
+	mux             *http.ServeMux
+	router          *gin.Engine
+	client          *redis.Client
+
+	rules      []core.Rule
+	api, login *core.Guard
+	upstream   *core.Limiter
+
+	isOperator      func(*http.Request) bool
+	passwordIsRight func(email, password string) bool
+	planOf          func(apiKey string) string
+)
