@@ -25,7 +25,7 @@ bench:
 	@cd internal/bench && go run . $(BENCH)
 
 vet:
-	$(call each,go build ./... && go vet ./... && go mod tidy -diff)
+	$(call each,go build -o /dev/null ./... && go vet ./... && go mod tidy -diff)
 
 lint: $(LINT)
 	$(call each,$(LINT) run --config $(CURDIR)/.golangci.yml ./...)

@@ -58,7 +58,7 @@ func traffic() (arrivals []time.Duration) {
 }
 
 func picture() []byte {
-	const left, top, row, right = 250, 60, 44, 1160
+	const left, top, row, right = 160, 60, 44, 1070
 	limits := []core.Limit{
 		core.TokenBucket(10, time.Second, 10), core.LeakyMeter(10, time.Second, 10), core.LeakyBucket(10, time.Second, 5),
 		core.FixedWindow(10, time.Second), core.SlidingCounter(10, time.Second), core.SlidingLog(10, time.Second), core.StrictWindow(10, time.Second),
@@ -88,7 +88,7 @@ func picture() []byte {
 		y, r := top+row*(i+1), simulated(limit, arrivals)
 		most, from, to := r.busiest(time.Second)
 		draw(`<rect x="%d" y="%d" width="%d" height="38" fill="#0f766e" opacity=".12"/>`, x(from)-3, y-3, x(to)-x(from)+6)
-		draw(`<text x="20" y="%d">%v</text><text x="%d" y="%[1]d" text-anchor="end" font-weight="bold">%[4]d</text>`, y+18, limit, right+50, most)
+		draw(`<text x="20" y="%d">%s</text><text x="%d" y="%[1]d" text-anchor="end" font-weight="bold">%[4]d</text>`, y+18, limit.Algorithm(), right+50, most)
 		marks("#0f766e", y, 22, r.starts)
 		var denied []time.Duration
 		for i, at := range arrivals {
