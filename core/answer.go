@@ -21,14 +21,14 @@ type Answer struct {
 	ctx     context.Context
 }
 
-// Refused reports whether the adapter must answer the request itself, with
+// Stops reports whether the adapter must answer the request itself, with
 // Status and Body, and not run its handler.
-func (a Answer) Refused() bool { return a.refusal != nil }
+func (a Answer) Stops() bool { return a.refusal != nil }
 
-// Status is that of a refused request's response.
+// Status is that of a stopped request's response.
 func (a Answer) Status() int { return a.refusal.Status }
 
-// Body is that of a refused request's response. It must not be changed.
+// Body is that of a stopped request's response. It must not be changed.
 func (a Answer) Body() []byte { return a.refusal.Body }
 
 // Context becomes the context of a request that goes on, unless it is nil.

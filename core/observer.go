@@ -36,6 +36,9 @@ func (o Outcome) String() string {
 	return [...]string{"allowed", "denied", "refused", "failed"}[o]
 }
 
+// MarshalText returns [Outcome.String].
+func (o Outcome) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
+
 // Event is one rule's part in a request. A rule that had room for a request that
 // another denied has none. An observer may keep it.
 type Event struct {

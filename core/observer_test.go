@@ -3,6 +3,7 @@ package core_test
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -115,4 +116,10 @@ func TestUnblockSaysWhatIsWrong(t *testing.T) {
 	for _, client := range []core.Client{{}, {Account: "ann"}} {
 		testkit.Equal(t, "ErrNoRule", errors.Is(g.Unblock(t.Context(), client), core.ErrNoRule), true)
 	}
+}
+
+func TestOutcomeIsItsNameInJSON(t *testing.T) {
+	text, err := json.Marshal([]core.Outcome{core.Allowed, core.Denied, core.Refused, core.Failed})
+	testkit.NoError(t, err)
+	testkit.Equal(t, "the outcomes", string(text), `["allowed","denied","refused","failed"]`)
 }

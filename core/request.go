@@ -18,7 +18,8 @@ func (k Key) def() *keys.Def[Source] { return keys.Unwrap(keys.Handle[Source](k)
 
 // Source is a framework's request, as an adapter shows it to a [Guard]. Only
 // the authors of adapters need it; nethttp.Source does most of the work for any
-// framework built on net/http.
+// framework built on net/http. It will gain no methods: anything further will be
+// an optional interface.
 type Source interface {
 	Context() context.Context
 	Method() string
@@ -55,7 +56,8 @@ type Request struct{ src Source }
 // NewRequest wraps a source, as [Check] does. Use it to test a rule's functions.
 func NewRequest(src Source) Request { return Request{src} }
 
-// Source returns what the request wraps.
+// Source returns what the request wraps, for what its own methods do not show.
+// Copy any string from that before keeping it: see [Source.Borrowed].
 func (r Request) Source() Source { return r.src }
 
 // Context returns the request's context.

@@ -18,8 +18,9 @@ type Status struct {
 
 // RuleStatus describes a rule.
 type RuleStatus struct {
-	// Key is the kind of key, such as "api-key or ip".
-	Name, Key      string
+	Name string
+	// KeyedBy is the kind of key, such as "api-key or ip".
+	KeyedBy        string
 	Limit          Limit
 	Tiered, DryRun bool
 	Penalty        Penalty
@@ -37,7 +38,7 @@ func (g *Guard) Status() Status {
 
 // Status describes the limiter as one rule, named "default".
 func (l *Limiter) Status() Status {
-	return l.status([]RuleStatus{{Name: defaultRule, Key: "any", Limit: l.limit}})
+	return l.status([]RuleStatus{{Name: defaultRule, KeyedBy: "any", Limit: l.limit}})
 }
 
 func (e *engine) status(rules []RuleStatus) Status {

@@ -28,7 +28,7 @@ func Middleware(guard *core.Guard) echo.MiddlewareFunc {
 		return func(c echo.Context) error {
 			src := source{nethttp.Source{Request: c.Request()}, c}
 			switch answer := core.Check(guard, src, nethttp.Header(c.Response().Header())); {
-			case answer.Refused():
+			case answer.Stops():
 				return c.Blob(answer.Status(), "", answer.Body()) // the Content-Type is set
 			case answer.Context() != nil:
 				var err error

@@ -28,7 +28,7 @@ func Middleware(guard *core.Guard) fiber.Handler {
 	return func(c *fiber.Ctx) error {
 		src := source{fast.Source{Ctx: c.Context(), Server: c.App().Server()}, c}
 		answer := core.Check(guard, src, fast.Response{Header: &c.Response().Header})
-		if answer.Refused() {
+		if answer.Stops() {
 			c.Status(answer.Status()).Response().SetBody(answer.Body())
 			return nil
 		}

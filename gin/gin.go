@@ -26,7 +26,7 @@ func Middleware(guard *core.Guard) gin.HandlerFunc {
 	}
 	return func(c *gin.Context) {
 		switch answer := core.Check(guard, source{nethttp.Source{Request: c.Request}, c}, nethttp.Header(c.Writer.Header())); {
-		case answer.Refused():
+		case answer.Stops():
 			c.Abort()
 			c.Status(answer.Status())
 			_, _ = c.Writer.Write(answer.Body()) // nothing can be done for a client that has gone

@@ -25,7 +25,7 @@ func Middleware(guard *core.Guard) func(http.Handler) http.Handler {
 		mux, _ := next.(*http.ServeMux)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch answer := core.Check(guard, muxSource{Source{r}, mux}, Header(w.Header())); {
-			case answer.Refused():
+			case answer.Stops():
 				w.WriteHeader(answer.Status())
 				_, _ = w.Write(answer.Body()) // nothing can be done for a client that has gone
 			case answer.Context() != nil:

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -15,11 +15,7 @@ type clients struct {
 	key     []byte
 }
 
-var (
-	hostName = regexp.MustCompile(`^(?:[\w-]+\.)*[\w-]*[a-zA-Z][\w-]*\.?$`)
-
-	errNoClient = errors.New("the client is neither an address nor a host name")
-)
+var hostName = regexp.MustCompile(`^(?:[\w-]+\.)*[\w-]*[a-zA-Z][\w-]*\.?$`)
 
 func (c *clients) number(text string, ipv6Bits int) (int, error) {
 	addr := keys.ParseAddress(text)
@@ -36,7 +32,7 @@ func (c *clients) number(text string, ipv6Bits int) (int, error) {
 	if isAddress {
 		name, _ = keys.Show(c.key[1:])
 	} else if len(text) > 254 || !hostName.MatchString(text) {
-		return 0, errNoClient
+		return 0, fmt.Errorf("the client %.60q is neither an address nor a host name", text)
 	}
 	c.numbers[string(c.key)], c.names = len(c.names), append(c.names, name)
 	return len(c.names) - 1, nil

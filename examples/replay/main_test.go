@@ -78,6 +78,11 @@ func checkFormats(t *testing.T, visits []visit, limits []string, want ...string)
 		"rotated":              {file(t, "new", ""), file(t, "access.log", logOf(visits[half:], visit.common)), file(t, "old.gz", logOf(visits[:half], visit.common))},
 		"combined":             written(func(v visit) string { return strings.Replace(v.common(), "- -", "- a [b]", 1) + ` "-" "Bot [1] \"x\""` }),
 		"virtual hosts":        written(func(v visit) string { return "example.com:443 " + v.common() }),
+		"a bare virtual host":  written(func(v visit) string { return "example.com " + v.common() }),
+		"docker compose":       written(func(v visit) string { return "web-1  | " + v.common() }),
+		"syslog":               written(func(v visit) string { return "Jul 01 04:00:01 web nginx[12]: " + v.common() }),
+		"an ident":             written(func(v visit) string { return strings.Replace(v.common(), "- -", "ann -", 1) }),
+		"a user who poses":     written(func(v visit) string { return strings.Replace(v.common(), "- -", "- 192.0.2.1 - -", 1) }),
 		"host names":           written(func(v visit) string { return visit{"Host-" + v.client + ".example.com", v.at}.common() }),
 		"Caddy": written(func(v visit) string {
 			return fmt.Sprintf(`{"level":"info","ts":%d.0,"request":{"remote_ip":"10.0.0.1","client_ip":%q}}`, v.at.Unix(), v.client)
@@ -92,7 +97,7 @@ func checkFormats(t *testing.T, visits []visit, limits []string, want ...string)
 		t.Run(name, func(t *testing.T) {
 			out := replayed(common, append(limits, args...)...)
 			testkit.Contains(t, out, want...)
-			testkit.Lacks(t, out, "Unreadable", "out of order")
+			testkit.Lacks(t, out, "Unreadable", "out of order", "only client")
 		})
 	}
 }
@@ -149,6 +154,8 @@ func TestUnreadableLinesNameTheirCause(t *testing.T) {
 		strings.Replace(good, "Jan", "Foo", 1):           `the time "01/Foo`,
 		strings.Replace(good, ".7", ".777", 1):           "neither an address nor a host name",
 		strings.Replace(good, "203.", "\x1b[2J", 1):      "neither an address nor a host name",
+		"access.log:" + good:                             `"access.log:203.0.113.7" is neither`,
+		"192.0.2.1, " + good:                             "is a list",
 		good + "\r" + good:                               "carriage return",
 		good + strings.Repeat(" x", maxLine):             "longer than 1 MiB",
 		"2\x000\x003\x00":                                "UTF-16",
@@ -158,7 +165,7 @@ func TestUnreadableLinesNameTheirCause(t *testing.T) {
 		`{"request":{"client_ip":"203.0.113.7"}}`:        "-time-field",
 		`{"ts":1e400,"request":{"client_ip":"1.2.3.4"}}`: `the time "1e400"`,
 	} {
-		testkit.Contains(t, replayed(good+"\n\n"+line+"\njunk\n"+good, "-limit", "1/min"), "Requests: 2.", "standard input: 2. The first is line 3: ", cause)
+		testkit.Contains(t, replayed(good+"\n\n"+line+"\njunk\n"+good, "-limit", "1/min"), "Requests: 2.", "The only client is 203.0.113.7.", "standard input: 2. The first is line 3: ", cause)
 		testkit.Contains(t, replayed(line, "-limit", "1/min"), "error: standard input has no readable line; line 1: ", cause)
 	}
 }

@@ -7,11 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/weir-go/weir/internal/keys"
 )
 
 // format reads lines of any of the formats.
@@ -46,19 +45,24 @@ func (f *format) parse(line []byte) (client string, at int64, err error) {
 	return client, f.lastTime, err
 }
 
-// fromCommonLog reads `client ident user [time] "request"`, perhaps after Apache's
-// virtual host. The user is the client's own text, and may hold brackets.
+// fromCommonLog reads `client ident user [time] "request"`, perhaps after a virtual
+// host or a log collector's prefix. The user is the client's own text, and may
+// hold spaces and brackets, so the client is found by the "-" that ident mostly is.
 func fromCommonLog(line []byte) (client, when string, err error) {
 	head, _, found := bytes.Cut(line, []byte(`] "`))
 	open := bytes.LastIndexByte(head, '[')
-	if !found || open < 1 {
+	fields := strings.Fields(string(head[:max(open, 0)]))
+	if !found || len(fields) == 0 {
 		return "", "", errors.New(`it is neither JSON nor of the form client - - [time] "request"`)
 	}
-	client, rest, _ := strings.Cut(string(head[:open]), " ")
-	if second, _, _ := strings.Cut(rest, " "); strings.Contains(client, ":") && keys.ParseAddress(second).IsValid() {
-		client = second
+	at := max(len(fields)-3, 0)
+	if beforeDash := slices.Index(fields[1:], "-"); beforeDash >= 0 {
+		at = min(at, beforeDash)
 	}
-	return client, string(head[open+1:]), nil
+	if at > 0 && strings.HasSuffix(fields[at-1], ",") {
+		return "", "", errors.New("its client is a list, as in X-Forwarded-For; log the one address that you trust")
+	}
+	return fields[at], string(head[open+1:]), nil
 }
 
 type object map[string]json.RawMessage

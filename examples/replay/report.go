@@ -58,6 +58,9 @@ func (r *replay) report(out io.Writer, top int) {
 		})
 	}
 	_ = table.Flush()
+	if len(r.clients.names) == 1 {
+		fmt.Fprintf(out, "\nThe only client is %s. If that is a proxy, have the server log the real client.\n", r.clients.names[0])
+	}
 	if r.late > 0 {
 		fmt.Fprintf(out, "\nRequests more than %s lines out of order: %s. They were counted late, so sort the log.\n", grouped(reorderLines), grouped(r.late))
 	}

@@ -126,7 +126,7 @@ func (m *monitor) view() guardView {
 		Store:      storeView{s.Shared, s.Degraded, m.latency.Seconds(), m.fault, m.faultAt, s.Keys, s.Dropped},
 	}
 	for _, r := range s.Rules {
-		v.Rules = append(v.Rules, ruleView{r.Name, r.Key, r.Limit.Algorithm(), r.Limit, r.Tiered, r.DryRun, r.Penalty != core.Penalty{}, *m.rules[r.Name]})
+		v.Rules = append(v.Rules, ruleView{r.Name, r.KeyedBy, r.Limit.Algorithm(), r.Limit, r.Tiered, r.DryRun, r.Penalty != core.Penalty{}, *m.rules[r.Name]})
 	}
 	for ago := range int64(chartSeconds) {
 		v.Chart = append(v.Chart, *m.second(now.Unix() - chartSeconds + 1 + ago))
