@@ -36,7 +36,7 @@ func assemble() string {
 // call is one run of the script, for one or more requests.
 type call struct {
 	keys     []string
-	claims   []byte
+	argument argument
 	readings int
 
 	reply string
@@ -45,7 +45,8 @@ type call struct {
 
 // add returns the number of the request's first reading.
 func (c *call) add(r *request) (first int) {
-	c.keys, c.claims, c.readings = append(c.keys, r.keys...), append(c.claims, r.claims...), c.readings+r.readings
+	c.argument.add(r)
+	c.keys, c.readings = append(c.keys, r.keys...), c.readings+r.readings
 	return c.readings - r.readings
 }
 
@@ -83,7 +84,7 @@ func send(ctx context.Context, client redis.UniversalClient, calls []*call, comm
 		for k := range c.keys {
 			args = append(args, &c.keys[k]) // a pointer needs no allocation
 		}
-		cmd := redis.NewCmd(ctx, append(args, c.claims)...)
+		cmd := redis.NewCmd(ctx, append(args, c.argument.bytes)...)
 		cmd.SetFirstKeyPos(3)
 		cmds[i] = once{cmd}
 	}

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 
@@ -8,9 +9,11 @@ import (
 	"github.com/weir-go/weir/internal/store"
 )
 
-// The script's one argument is a run of claims, with big-endian doubles for numbers:
+// The script's one argument is a run of requests. Each starts with a byte for how
+// many times it is made, on successive keys, and 32 bits for its number of claims.
+// Those follow, with big-endian doubles for numbers:
 //
-//	bytes:   verb, kind, last of its request, dry run, has a penalty, is a tier
+//	bytes:   verb, kind, dry run, has a penalty, is a tier
 //	numbers: cost, n, per, capacity, x, y
 //	then:    a tier's text and a zero byte; a penalty's first, max and forgive
 //
@@ -35,17 +38,13 @@ type request struct {
 	slot     string
 	keys     []string
 	claims   []byte
+	count    uint32
 	readings int
-	last     int // where the latest claim starts
 }
 
 func (r *request) add(v verb, kind algo.Kind, dryRun, penalised, isTier bool) {
-	const lastAt = 2
-	if len(r.claims) > 0 {
-		r.claims[r.last+lastAt] = 0
-	}
-	r.last = len(r.claims)
-	r.claims = append(r.claims, byte(v), byte(kind), 1, flag(dryRun), flag(penalised), flag(isTier))
+	r.count++
+	r.claims = append(r.claims, byte(v), byte(kind), flag(dryRun), flag(penalised), flag(isTier))
 }
 
 func (r *request) addNumbers(numbers ...int64) {
@@ -95,6 +94,24 @@ func (r *request) forget(keys ...string) {
 		r.addNumbers(0, 0, 0, 0, 0, 0)
 		r.keys = append(r.keys, key)
 	}
+}
+
+// argument is the requests of one run of the script.
+type argument struct {
+	bytes []byte
+	last  int // where the latest request starts
+}
+
+// add counts a request that differs from the one before only in its keys, as
+// most do, so that the script reads it once.
+func (a *argument) add(r *request) {
+	const headerSize = 1 + 4
+	if len(a.bytes) > 0 && a.bytes[a.last] < math.MaxUint8 && bytes.Equal(a.bytes[a.last+headerSize:], r.claims) {
+		a.bytes[a.last]++
+		return
+	}
+	a.last = len(a.bytes)
+	a.bytes = append(binary.BigEndian.AppendUint32(append(a.bytes, 1), r.count), r.claims...)
 }
 
 // newProbe charges a key of its own, because a server that is demoted or out of
