@@ -56,7 +56,7 @@ func (v *visit) admit(ctx context.Context) (answer Answer) {
 	c := &v.claims[nearest]
 	if len(g.forms) > 0 && c.Decider != store.ByNobody {
 		format := v.describe(nearest, c.Verdict.Reset)
-		format.Allow(v.response, v.quota, &v.scratch)
+		format.Allow(v.response, &v.quota, &v.scratch)
 	}
 	if g.inContext {
 		ctx = withDecision(ctx, c)
@@ -100,9 +100,9 @@ func (v *visit) deny() Answer {
 	format := v.describe(longest, v.claims[longest].Verdict.Wait)
 	mediaType, denial := headers.ProblemJSON, v.rules[longest].denial
 	if denials > 1 || v.guard.denialBody != nil {
-		mediaType, denial = v.guard.render(v.violated(), fields.Wait(v.response, v.quota))
+		mediaType, denial = v.guard.render(v.violated(), fields.Wait(v.response, &v.quota))
 	}
-	format.Deny(v.response, v.quota, mediaType, &v.scratch)
+	format.Deny(v.response, &v.quota, mediaType, &v.scratch)
 	return Answer{refusal: denial}
 }
 

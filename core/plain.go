@@ -29,10 +29,10 @@ func (v *visit) checkPlain() Answer {
 	q.Limit, q.Remaining, q.UnixNano = int(m.Capacity), int(verdict.Remaining), now
 	if verdict.Allowed {
 		q.Reset = time.Duration(verdict.Reset)
-		g.format.Allow(v.response, *q, &v.scratch)
+		g.format.Allow(v.response, q, &v.scratch)
 		return Answer{}
 	}
 	q.Reset = time.Duration(verdict.Wait)
-	g.format.Deny(v.response, *q, headers.ProblemJSON, &v.scratch)
+	g.format.Deny(v.response, q, headers.ProblemJSON, &v.scratch)
 	return Answer{refusal: r.denial}
 }

@@ -68,13 +68,14 @@ var (
 )
 
 func allowRows() (rows []row) {
-	for _, goroutines := range []int{1, runtime.GOMAXPROCS(0)} {
+	for parallel, goroutines := range []int{1, runtime.GOMAXPROCS(0)} {
 		for _, r := range []race{
 			{work: "100 keys", clients: 100, target: 1.3},
 			{work: "10,000 keys", clients: 10_000, target: 1.5},
 			{work: "1,000,000 keys", clients: 1_000_000, target: 2},
+			{work: "1,000,000 keys, shuffled", clients: 1_000_000, shuffled: true},
 		} {
-			if r.work = "`Allow`, token bucket, " + r.work; len(rows) >= 3 {
+			if r.work = "`Allow`, token bucket, " + r.work; parallel == 1 {
 				r.work += ", in parallel"
 			}
 			r.goroutines, r.weir, r.peers = goroutines, weirAllow(plenty.bucket()), allowPeers

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync"
@@ -27,6 +28,9 @@ type race struct {
 	work                string
 	clients, goroutines int
 	denied              bool
+	// shuffled has clients first arrive in another order than they return in.
+	// Otherwise what a limiter allocates for each lies in the order of its use.
+	shuffled bool
 	// target is the least ratio, or zero if the row is only reported.
 	target float64
 	// slow lengthens the turns, for work on a server.
@@ -53,12 +57,16 @@ func (r race) run() result {
 	if r.bare != nil {
 		all = append(all, *r.bare)
 	}
+	arrivals := rand.New(rand.NewPCG(1, 2)).Perm(r.clients)
+	if !r.shuffled {
+		slices.Sort(arrivals)
+	}
 	runners := make([]*runner, len(all))
 	for i, c := range all {
 		d, stop := c.start()
 		defer stop()
 		runners[i] = &runner{name: c.name, decide: d}
-		for client := range r.clients {
+		for _, client := range arrivals {
 			d(client)
 		}
 	}

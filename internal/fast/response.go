@@ -30,4 +30,7 @@ func (r Response) Set(names, values []string) {
 	}
 }
 
+// Copy replaces one field, and keeps neither argument.
+func (r Response) Copy(name string, value []byte) { r.Header.SetCanonical(readOnly(name), value) }
+
 func readOnly(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

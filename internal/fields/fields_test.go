@@ -58,7 +58,7 @@ func TestEachForm(t *testing.T) {
 		looser := quota
 		looser.Remaining++
 		for _, q := range []fields.Quota{looser, quota, looser} { // as three nested guards would
-			f.Allow(got, q, nil)
+			f.Allow(got, &q, new(fields.Scratch))
 		}
 		if !maps.Equal(got, c.want) {
 			t.Errorf("%v wrote %q, want %q", c.forms, got, c.want)
@@ -73,18 +73,18 @@ func TestPolicyIsAValidStructuredField(t *testing.T) {
 		`"odd";q=4;w=2`:        {Name: "odd", Quota: 3, Window: 1500 * time.Millisecond},
 	} {
 		got := written{}
-		format(t, []fields.Policy{policy}, headers.Draft11).Allow(got, quota, nil)
+		format(t, []fields.Policy{policy}, headers.Draft11).Allow(got, &quota, new(fields.Scratch))
 		testkit.Equal(t, "the policy", got["Ratelimit-Policy"], want)
 	}
 	got := written{}
-	format(t, append(policies[:1:1], fields.Policy{Name: "twin", Quota: 5, Window: time.Hour}), headers.Draft7).Allow(got, quota, nil)
+	format(t, append(policies[:1:1], fields.Policy{Name: "twin", Quota: 5, Window: time.Hour}), headers.Draft7).Allow(got, &quota, new(fields.Scratch))
 	testkit.Equal(t, "equal quotas in draft 7", got["Ratelimit-Policy"], "5;w=60")
 }
 
 func TestDenialReplacesAnOuterQuota(t *testing.T) {
 	got := written{}
-	format(t, policies, headers.Draft11, headers.GitHub).Allow(got, quota, nil)
-	format(t, policies).Deny(got, fields.Quota{}, headers.ProblemJSON, nil)
+	format(t, policies, headers.Draft11, headers.GitHub).Allow(got, &quota, new(fields.Scratch))
+	format(t, policies).Deny(got, &fields.Quota{}, headers.ProblemJSON, new(fields.Scratch))
 	if want := (written{"Retry-After": "1", "Cache-Control": "no-store", "Content-Type": headers.ProblemJSON}); !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -95,11 +95,11 @@ func TestDenialWaitsForAnOuterQuotaThatIsUsedUp(t *testing.T) {
 	usedUp.Remaining = 0
 	for _, form := range []headers.Form{headers.Draft11, headers.Draft12, headers.Draft7, headers.Draft6, headers.GitHub, headers.XRateLimit} {
 		got, inner := written{}, fields.Quota{Reset: time.Second, UnixNano: quota.UnixNano}
-		format(t, policies, form).Allow(got, usedUp, nil)
+		format(t, policies, form).Allow(got, &usedUp, new(fields.Scratch))
 		want := maps.Clone(got)
 		maps.Copy(want, written{"Retry-After": "12", "Cache-Control": "no-store", "Content-Type": headers.ProblemJSON})
-		testkit.Equal(t, "Wait", fields.Wait(got, inner), 12*time.Second)
-		if format(t, policies, headers.Draft11).Deny(got, inner, headers.ProblemJSON, nil); !maps.Equal(got, want) {
+		testkit.Equal(t, "Wait", fields.Wait(got, &inner), 12*time.Second)
+		if format(t, policies, headers.Draft11).Deny(got, &inner, headers.ProblemJSON, new(fields.Scratch)); !maps.Equal(got, want) {
 			t.Errorf("%v: got %q, want %q", form, got, want)
 		}
 	}
@@ -108,9 +108,9 @@ func TestDenialWaitsForAnOuterQuotaThatIsUsedUp(t *testing.T) {
 func TestTighterQuotaReplacesOneInAnotherForm(t *testing.T) {
 	got, looser := written{}, quota
 	looser.Remaining++
-	format(t, policies, headers.Draft11).Allow(got, looser, nil)
-	format(t, policies, headers.XRateLimit).Allow(got, quota, nil)
-	format(t, policies, headers.Draft6).Allow(got, looser, nil)
+	format(t, policies, headers.Draft11).Allow(got, &looser, new(fields.Scratch))
+	format(t, policies, headers.XRateLimit).Allow(got, &quota, new(fields.Scratch))
+	format(t, policies, headers.Draft6).Allow(got, &looser, new(fields.Scratch))
 	if want := (written{"X-Ratelimit-Limit": "5", "X-Ratelimit-Remaining": "2", "X-Ratelimit-Reset": "12"}); !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -128,7 +128,7 @@ func TestReusedScratchLeavesEarlierResponsesAlone(t *testing.T) {
 	f, scratch, responses := format(t, policies, headers.Draft11), new(fields.Scratch), make([]nethttp.Header, 1000)
 	for i := range responses {
 		responses[i] = nethttp.Header{}
-		f.Allow(responses[i], fields.Quota{Remaining: i}, scratch)
+		f.Allow(responses[i], &fields.Quota{Remaining: i}, scratch)
 		http.Header(responses[i]).Add("RateLimit", "another")
 	}
 	for i, r := range responses {

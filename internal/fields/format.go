@@ -51,27 +51,39 @@ func NewFormat(forms []headers.Form, policies []Policy) (*Format, error) {
 	return f, nil
 }
 
+// copier is a response that copies a field's value, which then needs no memory of its own.
+type copier interface {
+	Copy(name string, value []byte)
+}
+
 // Allow describes q on an allowed response, unless the response already
 // describes a tighter quota.
-func (f *Format) Allow(r headers.Response, q Quota, scratch *Scratch) {
+func (f *Format) Allow(r headers.Response, q *Quota, scratch *Scratch) {
 	if f.forms == 0 {
 		return
 	}
+	nested := describesQuota(r)
+	if c, ok := r.(copier); ok && !nested && f.isDefault() {
+		item, _ := f.item(scratch, q)
+		c.Copy(rateLimit, item)
+		c.Copy(policyField, append(item[:0], f.policy...))
+		return
+	}
 	s := scratch.start()
-	if describesQuota(r) {
+	if nested {
 		if readOuter(r, q.UnixNano).tighterThan(q) {
 			return
 		}
 		s.erase()
 	}
-	f.addQuota(s, &q)
+	f.addQuota(s, q)
 	s.writeTo(r)
 }
 
 // Deny describes q on a 429 whose body is of mediaType, with Retry-After set to
 // [Wait]. It replaces what the response says of other quotas, unless one of
-// them is what the client must wait for.
-func (f *Format) Deny(r headers.Response, q Quota, mediaType string, scratch *Scratch) {
+// them is what the client must wait for. It raises a Reset of zero.
+func (f *Format) Deny(r headers.Response, q *Quota, mediaType string, scratch *Scratch) {
 	q.Reset = max(q.Reset, 1)
 	s := scratch.start()
 	if describesQuota(r) {
@@ -81,12 +93,12 @@ func (f *Format) Deny(r headers.Response, q Quota, mediaType string, scratch *Sc
 		}
 		s.erase()
 	}
-	s.refuse(r, f.addQuota(s, &q), mediaType)
+	s.refuse(r, f.addQuota(s, q), mediaType)
 }
 
 // Wait is how long a client that q denies must wait: q.Reset, or longer if the
 // response says that an outer guard's quota is used up for longer.
-func Wait(r headers.Response, q Quota) time.Duration {
+func Wait(r headers.Response, q *Quota) time.Duration {
 	if o := readOuter(r, q.UnixNano); o.outlasts(q) {
 		return time.Duration(o.reset) * time.Second
 	}
@@ -115,15 +127,23 @@ func (s *Scratch) refuse(r headers.Response, retry, mediaType string) {
 
 // addQuota returns the seconds until reset, as text. The default form has a short way.
 func (f *Format) addQuota(s *Scratch, q *Quota) (reset string) {
-	if f.forms != 1<<headers.Draft11 {
+	if !f.isDefault() {
 		return f.addEachForm(s, q)
 	}
-	b := append(append(s.line[:0], f.quoted[q.Policy]...), ";r="...)
-	b = append(strconv.AppendInt(b, int64(q.Remaining), 10), ";t="...)
-	item := s.keep(strconv.AppendInt(b, seconds(q.Reset), 10))
+	b, resetAt := f.item(s, q)
+	item := s.keep(b)
 	s.add(rateLimit, item)
 	s.add(policyField, f.policy)
-	return item[len(b):]
+	return item[resetAt:]
+}
+
+func (f *Format) isDefault() bool { return f.forms == 1<<headers.Draft11 }
+
+// item is the RateLimit field in the default form.
+func (f *Format) item(s *Scratch, q *Quota) (_ []byte, resetAt int) {
+	b := append(append(s.line[:0], f.quoted[q.Policy]...), ";r="...)
+	b = append(strconv.AppendInt(b, int64(q.Remaining), 10), ";t="...)
+	return strconv.AppendInt(b, seconds(q.Reset), 10), len(b)
 }
 
 func (f *Format) addEachForm(s *Scratch, q *Quota) (reset string) {

@@ -35,13 +35,13 @@ func readOuter(r headers.Response, unixNano int64) outer {
 func describesQuota(r headers.Response) bool { return r.Get(policyField) != "" || r.Get(xLeft) != "" }
 
 // tighterThan reports whether o has less left than q, or as little for longer.
-func (o outer) tighterThan(q Quota) bool {
+func (o outer) tighterThan(q *Quota) bool {
 	left := int64(q.Remaining)
 	return o.present && (o.remaining < left || o.remaining == left && o.reset > seconds(q.Reset))
 }
 
 // outlasts reports whether o is used up for longer than a denial's wait.
-func (o outer) outlasts(q Quota) bool {
+func (o outer) outlasts(q *Quota) bool {
 	return o.present && o.remaining == 0 && o.reset > seconds(q.Reset)
 }
 

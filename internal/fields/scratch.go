@@ -10,7 +10,7 @@ import (
 const maxFields = 2*len(quotaFields) + 3
 
 // Scratch is where fields are built. Using one for many responses, one at a time,
-// spares most allocations. The zero Scratch is ready, and nil stands for a new one.
+// spares most allocations. The zero Scratch is ready.
 type Scratch struct {
 	names [maxFields]string
 	count int
@@ -21,9 +21,6 @@ type Scratch struct {
 }
 
 func (s *Scratch) start() *Scratch {
-	if s == nil {
-		return &Scratch{values: make([]string, maxFields)}
-	}
 	if s.count = 0; len(s.values) < maxFields {
 		s.values = make([]string, 255)
 	}
