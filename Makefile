@@ -24,8 +24,10 @@ test:
 bench:
 	@cd internal/bench && go run . $(BENCH)
 
+# The last line is for 32-bit ints, and for the code that stands in for amd64's assembly.
 vet:
 	$(call each,go build -o /dev/null ./... && go vet ./... && go mod tidy -diff)
+	GOARCH=arm go build ./core/... ./keyfunc ./nethttp/...
 
 lint: $(LINT)
 	$(call each,$(LINT) run --config $(CURDIR)/.golangci.yml ./...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"slices"
 	"time"
@@ -34,20 +35,22 @@ func redisRows() (rows []row) {
 		r.clients, r.slow = redisClients, true
 		rows = append(rows, row{"Redis, " + r.work, withRedis(r.run)})
 	}
+	shard := race{work: "one shard", clients: redisClients, goroutines: 64, slow: true, weir: weirCluster}
+	rows = append(rows, row{"Redis, 64 goroutines, a Cluster of one shard", withRedis(shard.run, "--cluster-enabled", "yes")})
 	return slices.Insert(rows, 1, row{"Redis, 1 goroutine, 99th percentile", withRedis(redisLatency)})
 }
 
-func withRedis(measure func() result) func() result {
+func withRedis(measure func() result, flags ...string) func() result {
 	return func() result {
 		if _, err := exec.LookPath("redis-server"); err != nil {
 			return result{weir: "skipped: no redis-server"}
 		}
-		l, err := net.Listen("tcp", "127.0.0.1:0")
+		port := freePort()
+		redisAddr = "127.0.0.1:" + port
+		dir, err := os.MkdirTemp("", "weir-bench")
 		must(err)
-		redisAddr = l.Addr().String()
-		must(l.Close())
-		_, port, _ := net.SplitHostPort(redisAddr)
-		server := exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
+		defer os.RemoveAll(dir)
+		server := exec.Command("redis-server", append([]string{"--bind", "127.0.0.1", "--port", port, "--cluster-port", freePort(), "--dir", dir, "--save", ""}, flags...)...)
 		must(server.Start())
 		defer func() { _, _ = server.Process.Kill(), server.Wait() }()
 		client := redis.NewClient(&redis.Options{Addr: redisAddr, DialerRetries: 100})
@@ -55,6 +58,14 @@ func withRedis(measure func() result) func() result {
 		must(client.Ping(background).Err())
 		return measure()
 	}
+}
+
+func freePort() string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(err)
+	defer l.Close()
+	_, port, _ := net.SplitHostPort(l.Addr().String())
+	return port
 }
 
 func onRedis(name string, start func(*redis.Client) decide) contender {
@@ -82,6 +93,16 @@ var weirCancellable = contender{"Weir", func() (decide, func()) {
 			cancel()
 			must(client.Close())
 		}
+}}
+
+var weirCluster = contender{"Weir", func() (decide, func()) {
+	node := redis.NewClient(&redis.Options{Addr: redisAddr})
+	defer node.Close()
+	must(node.ClusterAddSlotsRange(background, 0, 16383).Err())
+	time.Sleep(3 * time.Second) // a new primary takes no writes for two
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{redisAddr}})
+	allow, _ := weirAllow(plenty.bucket(), core.WithStore(redisstore.New(client)), core.WithName("bench")).start()
+	return allow, func() { must(client.Close()) }
 }}
 
 func redisRate(a allowance) contender {

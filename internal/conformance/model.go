@@ -30,7 +30,7 @@ func randomModel(rng *rand.Rand, algorithm int) *model {
 		span = span.Truncate(time.Millisecond)
 	}
 	n, size := count(), count()
-	size = min(size, n*int(100*365*24*time.Hour/span/1000+1)) // so that a bucket refills before the clock's end
+	size = int(min(int64(size), int64(n)*int64(100*365*24*time.Hour/span/1000+1))) // so that a bucket refills before the clock's end
 	m := &model{n: int64(n), size: int64(n), span: int64(span)}
 	switch algorithm {
 	case 0:

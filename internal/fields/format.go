@@ -39,7 +39,7 @@ func NewFormat(forms []headers.Form, policies []Policy) (*Format, error) {
 		if strings.ContainsFunc(p.Name, func(r rune) bool { return r < ' ' || r > '~' }) {
 			err = errors.Join(err, fmt.Errorf("the name %q must be printable ASCII, to stand in a header", p.Name))
 		}
-		if p.Quota < 0 || p.Quota > 1e12 || p.Window < time.Millisecond {
+		if p.Quota < 0 || int64(p.Quota) > 1e12 || p.Window < time.Millisecond {
 			err = errors.Join(err, fmt.Errorf("the policy %q needs a quota from 0 to 10^12 and a window of 1ms or more", p.Name))
 		}
 		f.quoted[i] = strconv.Quote(p.Name) // for printable ASCII, Go's escapes are RFC 9651's

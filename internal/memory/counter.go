@@ -18,13 +18,19 @@ func newCounter[S any](m *Memory, limit algo.Algorithm[S], spec algo.Spec, sibli
 	return &counter[S]{t, limit, spec.Capacity()}
 }
 
+// cachedKeys is so few keys in a shard that its slots stay in the nearest cache.
+const cachedKeys = 2
+
 // Take reads the clock under the lock. Read before it, the time could reach a
 // key out of order, and deny the last unit of a burst.
 func (c *counter[S]) Take(hash uint64, ask algo.Ask) (v algo.Verdict, now int64) {
 	sh, tag := c.shard(hash), tagOf(hash)
 	sh.mu.Lock()
-	at := sh.find(tag)
+	if sh.count > cachedKeys {
+		prefetch(&sh.slots[sh.home(tag)].tag) // it arrives while the clock is read
+	}
 	now = c.memory.Now()
+	at := sh.find(tag)
 	if at != nil && c.size == nil { // the usual case, without a further call
 		var after S
 		after, v = c.limit.Decide(at.state, now, ask)
