@@ -29,7 +29,7 @@ func underWrk() result {
 		defer server.Close()
 		urls[i] = server.URL
 	}
-	for range (*rounds + 1) / 2 {
+	for range (*rounds + 3) / 4 {
 		for i, url := range urls {
 			out, err := exec.Command("wrk", "-t1", "-c32", "-d1s", url).Output()
 			must(err)
