@@ -45,7 +45,10 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 	// A Decision is too large to stay in registers, and each function that it
 	// passed through would add a sixth to this call. With no patience, Wait is RetryAfter.
 	v, _ := l.meter.Local.Take(l.memory.HashString(key), algo.Ask{Cost: 1, Charge: true})
-	return Decision{v.Allowed, int(l.meter.Capacity), int(v.Remaining), time.Duration(v.Wait), time.Duration(v.Reset), false}, nil
+	return Decision{
+		Allowed: v.Allowed, Limit: int(l.meter.Capacity), Remaining: int(v.Remaining),
+		RetryAfter: time.Duration(v.Wait), ResetAfter: time.Duration(v.Reset),
+	}, nil
 }
 
 // AllowN charges key a cost of n if the limit admits it now. It never asks its
@@ -55,7 +58,10 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 func (l *Limiter) AllowN(ctx context.Context, key string, n int) (Decision, error) {
 	if m := l.meter; l.direct && !l.observed() && uint64(n) <= uint64(m.Capacity) {
 		v, _ := m.Local.Take(l.memory.HashString(key), algo.Ask{Cost: int64(n), Charge: true})
-		return Decision{v.Allowed, int(m.Capacity), int(v.Remaining), time.Duration(v.Wait), time.Duration(v.Reset), false}, nil
+		return Decision{
+			Allowed: v.Allowed, Limit: int(m.Capacity), Remaining: int(v.Remaining),
+			RetryAfter: time.Duration(v.Wait), ResetAfter: time.Duration(v.Reset),
+		}, nil
 	}
 	return l.decideNow(ctx, key, n, store.Charge)
 }

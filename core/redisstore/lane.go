@@ -6,8 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -24,7 +22,7 @@ var errBacklog = unavailable(errors.New("the request timed out behind others"))
 // free; otherwise it joins those that are waiting, and they share a round trip.
 //
 // Senders are goroutines of their own, so that a caller can leave at the timeout
-// whatever the client does.
+// whatever the client does: a hook or a credentials provider can ignore any deadline.
 type lane struct {
 	servers *servers
 	answers atomic.Int64
@@ -61,39 +59,22 @@ type ticket struct {
 }
 
 // join fails at once during an outage. It does not keep r.
-//
-// A caller who cannot go away, and finds the lane idle, sends its own batch:
-// waking a sender and being woken takes as long as a round trip on loopback.
-func (l *lane) join(ctx context.Context, r *request) (ticket, error) {
+func (l *lane) join(r *request) (ticket, error) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	if l.outage != nil {
-		defer l.mu.Unlock()
 		return ticket{}, l.outage
 	}
-	idle, opens := l.senders == 0, len(l.waiting) == 0 || l.waiting[len(l.waiting)-1].requests == maxBatch
-	if opens {
+	if len(l.waiting) == 0 || l.waiting[len(l.waiting)-1].requests == maxBatch {
 		b := &batch{era: l.era, answers: l.answers.Load(), slot: r.slot}
 		b.ctx, b.end = context.WithTimeout(context.Background(), l.servers.timeout)
 		l.waiting = append(l.waiting, b)
-	}
-	t := l.waiting[len(l.waiting)-1].add(l, r)
-	sends := opens && l.senders < maxSenders
-	if sends {
-		l.senders++
-	}
-	l.mu.Unlock()
-
-	if era := t.batch.era; sends && idle && ctx.Done() == nil && l.servers.punctual != nil {
-		if b := l.next(era); b != nil {
-			l.send(b, l.servers.punctual())
-			if b = l.next(era); b != nil {
-				go l.sendAll(b)
-			}
+		if l.senders < maxSenders {
+			l.senders++
+			go l.sendAll(l.era)
 		}
-	} else if sends {
-		go func() { l.sendAll(l.next(era)) }()
 	}
-	return t, nil
+	return l.waiting[len(l.waiting)-1].add(l, r), nil
 }
 
 func (b *batch) add(l *lane, r *request) ticket {
@@ -104,16 +85,15 @@ func (b *batch) add(l *lane, r *request) ticket {
 	return ticket{l, b, c, c.add(r), r.readings}
 }
 
-// sendAll sends b, which may be nil, and then whatever is waiting.
-func (l *lane) sendAll(b *batch) {
-	for ; b != nil; b = l.next(b.era) {
-		l.send(b, l.servers.client)
+func (l *lane) sendAll(era int) {
+	for b := l.next(era); b != nil; b = l.next(era) {
+		l.send(b)
 	}
 }
 
-func (l *lane) send(b *batch, client redis.UniversalClient) {
+func (l *lane) send(b *batch) {
 	defer b.end()
-	err := run(b.ctx, client, b.calls)
+	err := run(b.ctx, l.servers.client, b.calls)
 	switch deadline, _ := b.ctx.Deadline(); {
 	case err == nil:
 		l.answers.Add(1)

@@ -78,7 +78,7 @@ func (l *ledger) ask(ctx context.Context, r *request) (reply, error) {
 	if ctx.Err() != nil {
 		return reply{}, ended(ctx)
 	}
-	t, err := l.servers.laneOf(r.slot).join(ctx, r)
+	t, err := l.servers.laneOf(r.slot).join(r)
 	if err != nil {
 		l.Report(0, err)
 		return reply{}, err

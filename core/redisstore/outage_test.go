@@ -177,6 +177,23 @@ func TestCallerWhoGoesAwayIsNoOutage(t *testing.T) {
 	testkit.Equal(t, "the log", in.log.String(), "")
 }
 
+func TestTimeoutHoldsWhenTheClientHangsInItsUsersCode(t *testing.T) {
+	released, release := context.WithTimeout(t.Context(), 10*timeout)
+	defer release()
+	client := redis.NewClient(&redis.Options{
+		Addr: redistest.Start(t, redistest.Redis).Addr,
+		CredentialsProvider: func() (user, password string) {
+			<-released.Done()
+			return "", ""
+		},
+	})
+	defer client.Close()
+	d, err := newInstance(t, client).Allow(context.Background(), "k")
+	testkit.NoError(t, err)
+	testkit.Equal(t, "decided locally", d.Degraded, true)
+	testkit.NoError(t, released.Err())
+}
+
 func TestDeniedCostStaysDeniedAndEveryTenantLogs(t *testing.T) {
 	s := redistest.Start(t, redistest.Redis)
 	in, log := newInstance(t, s.Client()), new(testkit.Log)

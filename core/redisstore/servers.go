@@ -17,9 +17,6 @@ type servers struct {
 	timeout    time.Duration
 	errTimeout error
 
-	// punctual, if set, returns a view of the client that keeps to a context's deadline.
-	punctual func() redis.UniversalClient
-
 	// owner is nil unless keys are spread over shards.
 	owner func(slot string) (*redis.Client, error)
 	// mapped says that the client knows the shards. Until then, owner could block.
@@ -39,12 +36,6 @@ func newServers(client redis.UniversalClient, timeout time.Duration) *servers {
 	s := &servers{client: client, timeout: timeout, errTimeout: fmt.Errorf("no answer within %v", timeout)}
 	s.first = &lane{servers: s}
 	switch c := client.(type) {
-	case *redis.Client:
-		s.punctual = func() redis.UniversalClient {
-			view := c.WithTimeout(timeout) // a copy of the options, with the pool and today's hooks
-			view.Options().ContextTimeoutEnabled = true
-			return view
-		}
 	case cluster:
 		s.owner = func(slot string) (*redis.Client, error) { return c.MasterForKey(context.Background(), slot) }
 	case *redis.Ring:
