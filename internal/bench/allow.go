@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"net/http"
 	"runtime"
 	"sync"
@@ -16,7 +17,10 @@ func weirAllow(limit core.Limit, opts ...core.Option) contender {
 		l, keys := core.NewLimiter(limit, opts...), addresses()
 		return func(client int) bool {
 			d, err := l.Allow(background, keys[client])
-			return err == nil && d.Allowed && !d.Degraded
+			if err != nil || d.Degraded {
+				quit("Weir's store did not decide a call: %v", cmp.Or(err, core.ErrUnavailable))
+			}
+			return d.Allowed
 		}
 	})
 }
@@ -78,7 +82,7 @@ func allowRows() (rows []row) {
 			if r.work = "`Allow`, token bucket, " + r.work; parallel == 1 {
 				r.work += ", in parallel"
 			}
-			r.goroutines, r.weir, r.peers = goroutines, weirAllow(plenty.bucket()), allowPeers
+			r.goroutines, r.maxAllocs, r.weir, r.peers = goroutines, new(0.0), weirAllow(plenty.bucket()), allowPeers
 			rows = append(rows, r.row())
 		}
 	}

@@ -17,7 +17,8 @@ func growthRows() []row {
 	return []row{
 		race{work: "`Allow`, a full log of 10,000 entries", clients: 1, weir: fullLog(10_000), peers: []contender{fullLog(1000)}}.row(),
 		race{work: "`Allow`, token bucket, 100,000 keys", clients: 100_000, weir: weirAllow(plenty.bucket()), peers: []contender{tenthOfTheKeys}}.row(),
-		{"memory, token bucket, 1,000,000 keys", bytesPerKey},
+		{"memory, token bucket, 1,000,000 keys", func() result { return bytesPerKey(plenty.bucket()) }},
+		{"memory, a bucket that refills in fractions of a nanosecond", func() result { return bytesPerKey(core.TokenBucket(7, day, 7)) }},
 		{"the slowest call while 4,000,000 new keys grow the table and are evicted", slowestCall},
 	}
 }
@@ -40,19 +41,20 @@ var tenthOfTheKeys = simple("10,000 keys", func() decide {
 })
 
 // bytesPerKey leaves out the keys' own text, which some peers keep alive.
-func bytesPerKey() result {
+func bytesPerKey(limit core.Limit) result {
 	keys := len(addresses())
 	weigh := func(c contender) float64 {
 		before := testkit.LiveHeap()
 		allow, stop := c.start()
 		defer stop()
+		x := runner{name: c.name, decide: allow}
 		for client := range keys {
-			allow(client)
+			x.admit(client)
 		}
 		defer runtime.KeepAlive(allow)
 		return float64(testkit.LiveHeap()-before) / float64(keys)
 	}
-	weir, least, name := weigh(weirAllow(plenty.bucket())), math.Inf(1), ""
+	weir, least, name := weigh(weirAllow(limit)), math.Inf(1), ""
 	for _, peer := range allowPeers {
 		if bytes := weigh(peer); bytes < least {
 			least, name = bytes, peer.name
@@ -60,7 +62,7 @@ func bytesPerKey() result {
 		time.Sleep(100 * time.Millisecond) // for ulule's finalizer
 		testkit.LiveHeap()
 	}
-	return result{fmt.Sprintf("%.1f bytes a key", weir), fmt.Sprintf("%s: %.1f", name, least), fmt.Sprintf("%.2f×", least/weir), verdict("36 bytes", weir <= 36)}
+	return result{fmt.Sprintf("%.1f bytes a key", weir), fmt.Sprintf("%s: %.1f", name, least), times(least / weir), verdict("36 bytes", weir <= 36)}
 }
 
 // slowestCall takes the best of five floods for each stretch of keys. The table's
@@ -74,11 +76,16 @@ func slowestCall() result {
 			var slowest time.Duration
 			for i := range keysEach {
 				key, start := strconv.Itoa(stretch*keysEach+i), time.Now()
-				_, err := l.Allow(background, key)
+				d, err := l.Allow(background, key)
 				slowest = max(slowest, time.Since(start))
-				must(err)
+				if err != nil || !d.Allowed {
+					quit("Weir did not admit a new key: %+v, %v", d, err)
+				}
 			}
 			best[stretch] = min(best[stretch], slowest)
+		}
+		if l.Status().Dropped == 0 {
+			quit("the flood evicted no key")
 		}
 	}
 	worst := slices.Max(best)

@@ -42,8 +42,8 @@ func middlewareRows() (rows []row) {
 		return []contender{onGin("ulule", func() gin.HandlerFunc { return ululegin.NewMiddleware(newUlule(a)) })}
 	}
 	for _, r := range []race{
-		{work: "net/http, allowed", target: 2.5, bare: &bareHTTP, weir: onHTTP(weirStack, plenty, 1), peers: httpPeers(plenty, 1)},
-		{work: "net/http, denied", target: 3, denied: true, bare: &bareHTTP, weir: onHTTP(weirStack, one, 1), peers: httpPeers(one, 1)},
+		{work: "net/http, allowed", target: 2.5, maxAllocs: new(2.0), bare: &bareHTTP, weir: onHTTP(weirStack, plenty, 1), peers: httpPeers(plenty, 1)},
+		{work: "net/http, denied", target: 3, maxAllocs: new(2.0), denied: true, bare: &bareHTTP, weir: onHTTP(weirStack, one, 1), peers: httpPeers(one, 1)},
 		{work: "net/http, three rules or stacked limiters", target: 3, bare: &bareHTTP, weir: onHTTP(threeRules, plenty, 1), peers: httpPeers(plenty, 3)},
 		{work: "net/http, allowed, with metrics", bare: &bareHTTP, weir: onHTTP(withMetrics, plenty, 1), peers: []contender{onHTTP(withoutMetrics, plenty, 1)}},
 		{work: "net/http, denied, with metrics", denied: true, bare: &bareHTTP, weir: onHTTP(withMetrics, one, 1), peers: []contender{onHTTP(withoutMetrics, one, 1)}},

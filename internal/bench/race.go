@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -33,6 +34,8 @@ type race struct {
 	shuffled bool
 	// target is the least ratio, or zero if the row is only reported.
 	target float64
+	// maxAllocs, if set, is part of the target.
+	maxAllocs *float64
 	// slow lengthens the turns, for work on a server.
 	slow  bool
 	weir  contender
@@ -41,13 +44,13 @@ type race struct {
 	bare *contender
 }
 
-// runner is a contender with the nanoseconds a call took in each of its turns.
+// runner is a contender with the nanoseconds and allocations a call took in each of its turns.
 type runner struct {
 	name   string
 	decide decide
 	next   int
 	times  []float64
-	allocs float64
+	allocs []float64
 }
 
 func (r race) row() row { return row{r.work, r.run} }
@@ -67,7 +70,7 @@ func (r race) run() result {
 		defer stop()
 		runners[i] = &runner{name: c.name, decide: d}
 		for _, client := range arrivals {
-			d(client)
+			runners[i].admit(client)
 		}
 	}
 	runtime.GC()
@@ -85,6 +88,12 @@ func (r race) run() result {
 		}
 	}
 	return r.judge(runners[0], runners[1:])
+}
+
+func (x *runner) admit(client int) {
+	if !x.decide(client) {
+		quit("%s denied a new client", x.name)
+	}
 }
 
 func (r race) takeTurn(x *runner, allowed bool) {
@@ -117,19 +126,25 @@ func (r race) takeTurn(x *runner, allowed bool) {
 	took := time.Since(start)
 	runtime.ReadMemStats(&after)
 	if wrong.Load() > 0 {
-		panic(fmt.Sprintf("%s: %s gave %d wrong answers", r.work, x.name, wrong.Load()))
+		quit("%s: %s gave %d wrong answers", r.work, x.name, wrong.Load())
 	}
 	x.next += int(calls.Load()) / goroutines
 	x.times = append(x.times, float64(took)/float64(calls.Load()))
-	x.allocs = float64(after.Mallocs-before.Mallocs) / float64(calls.Load())
+	x.allocs = append(x.allocs, float64(after.Mallocs-before.Mallocs)/float64(calls.Load()))
 }
 
 func (x *runner) subtract(bare *runner) {
 	for i := range x.times {
 		x.times[i] -= bare.times[i]
+		x.allocs[i] = max(x.allocs[i]-bare.allocs[i], 0)
 	}
-	x.allocs = max(x.allocs-bare.allocs, 0)
+	if median(x.times) <= 0 {
+		quit("%s is lost in the noise; raise -rounds or -turn", x.name)
+	}
 }
+
+// allocsPerCall is to a hundredth, below which lie the harness's own.
+func (x *runner) allocsPerCall() float64 { return math.Round(median(x.allocs)*100) / 100 }
 
 // judge takes the median of each round's ratio to the fastest peer.
 func (r race) judge(weir *runner, peers []*runner) result {
@@ -142,9 +157,13 @@ func (r race) judge(weir *runner, peers []*runner) result {
 	for i := range ratios {
 		ratios[i] = best.times[i] / weir.times[i]
 	}
-	m.against, m.ratio = best.name+": "+r.figure(best), fmt.Sprintf("%.2f×", median(ratios))
+	m.against, m.ratio = best.name+": "+r.figure(best), times(median(ratios))
 	if r.target > 0 {
-		m.target = verdict(fmt.Sprintf("%g×", r.target), median(ratios) >= r.target)
+		target, met := fmt.Sprintf("%g×", r.target), median(ratios) >= r.target
+		if r.maxAllocs != nil {
+			target, met = fmt.Sprintf("%s, %g allocs", target, *r.maxAllocs), met && weir.allocsPerCall() <= *r.maxAllocs
+		}
+		m.target = verdict(target, met)
 	}
 	return m
 }
@@ -153,7 +172,7 @@ func (r race) figure(x *runner) string {
 	if r.slow {
 		return fmt.Sprintf("%.0fk/s", 1e6/median(x.times))
 	}
-	return fmt.Sprintf("%.0f ns, %.0f allocs", median(x.times), x.allocs)
+	return fmt.Sprintf("%.0f ns, %g allocs", median(x.times), x.allocsPerCall())
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-redis/redis_rate/v10"
@@ -26,7 +26,6 @@ var redisAddr string
 func redisRows() (rows []row) {
 	for _, r := range []race{
 		{work: "1 goroutine", target: 0.8, weir: weirRedis(plenty.bucket()), peers: []contender{redisRate(plenty)}},
-		{work: "1 goroutine, with a context that can be cancelled", weir: weirCancellable, peers: []contender{redisRate(plenty)}},
 		{work: "64 goroutines", goroutines: 64, target: 2.5, weir: weirRedis(plenty.bucket()), peers: []contender{redisRate(plenty)}},
 		{work: "64 goroutines, beside rueidis", goroutines: 64, target: 1, weir: weirRedis(plenty.bucket()), peers: []contender{rueidisLimiter}},
 		{work: "64 goroutines, a flood of denials", goroutines: 64, denied: true, weir: weirRedis(one.bucket()), peers: []contender{redisRate(one)}},
@@ -49,10 +48,11 @@ func withRedis(measure func() result, flags ...string) func() result {
 		redisAddr = "127.0.0.1:" + port
 		dir, err := os.MkdirTemp("", "weir-bench")
 		must(err)
-		defer os.RemoveAll(dir)
 		server := exec.Command("redis-server", append([]string{"--bind", "127.0.0.1", "--port", port, "--cluster-port", freePort(), "--dir", dir, "--save", ""}, flags...)...)
 		must(server.Start())
-		defer func() { _, _ = server.Process.Kill(), server.Wait() }()
+		stop := sync.OnceFunc(func() { _, _, _ = server.Process.Kill(), server.Wait(), os.RemoveAll(dir) })
+		atQuit(stop)
+		defer stop()
 		client := redis.NewClient(&redis.Options{Addr: redisAddr, DialerRetries: 100})
 		defer client.Close()
 		must(client.Ping(background).Err())
@@ -81,19 +81,6 @@ func weirRedis(limit core.Limit) contender {
 		return allow
 	})
 }
-
-var weirCancellable = contender{"Weir", func() (decide, func()) {
-	client, keys := redis.NewClient(&redis.Options{Addr: redisAddr}), addresses()
-	l := core.NewLimiter(plenty.bucket(), core.WithStore(redisstore.New(client)), core.WithName("bench"))
-	ctx, cancel := context.WithCancel(background)
-	return func(client int) bool {
-			d, err := l.Allow(ctx, keys[client])
-			return err == nil && d.Allowed && !d.Degraded
-		}, func() {
-			cancel()
-			must(client.Close())
-		}
-}}
 
 var weirCluster = contender{"Weir", func() (decide, func()) {
 	node := redis.NewClient(&redis.Options{Addr: redisAddr})
@@ -134,15 +121,15 @@ var rueidisLimiter = contender{"rueidislimiter", func() (decide, func()) {
 func redisLatency() result {
 	allow, stop := weirRedis(plenty.bucket()).start()
 	defer stop()
-	times := make([]time.Duration, 20_000)
-	for i := range times {
+	took := make([]time.Duration, 20_000)
+	for i := range took {
 		start := time.Now()
 		if !allow(i % redisClients) {
-			panic("a call was not allowed by Redis")
+			quit("Redis denied a call")
 		}
-		times[i] = time.Since(start)
+		took[i] = time.Since(start)
 	}
-	slices.Sort(times)
-	p99 := times[len(times)*99/100]
+	slices.Sort(took)
+	p99 := took[len(took)*99/100]
 	return result{weir: fmt.Sprintf("%.2f ms", p99.Seconds()*1000), target: verdict("1 ms", p99 < time.Millisecond)}
 }

@@ -34,7 +34,7 @@ func underWrk() result {
 			out, err := exec.Command("wrk", "-t1", "-c32", "-d1s", url).Output()
 			must(err)
 			if strings.Contains(string(out), "Non-2xx") {
-				panic(stacks[i].name + " denied a request")
+				quit("%s denied a request", stacks[i].name)
 			}
 			rate, err := strconv.ParseFloat(requestRate.FindStringSubmatch(string(out))[1], 64)
 			must(err)
@@ -49,6 +49,6 @@ func underWrk() result {
 	return result{
 		weir:    fmt.Sprintf("%.0fk/s", medians[0]),
 		against: fmt.Sprintf("%s: %.0fk/s; no limiter: %.0fk/s", stacks[best].name, medians[best], medians[1]),
-		ratio:   fmt.Sprintf("%.2f×", medians[0]/medians[best]),
+		ratio:   times(medians[0] / medians[best]),
 	}
 }
