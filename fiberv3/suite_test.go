@@ -1,18 +1,15 @@
 package fiberlimit_test
 
 import (
-	"bufio"
 	"context"
-	"fmt"
 	"net"
-	"strings"
 	"testing"
 
 	"github.com/gofiber/fiber/v3"
-	"github.com/valyala/fasthttp"
 
 	"github.com/weir-go/weir/core"
 	fiberlimit "github.com/weir-go/weir/fiberv3"
+	"github.com/weir-go/weir/internal/fasttest"
 	"github.com/weir-go/weir/internal/readers"
 	"github.com/weir-go/weir/internal/suite"
 )
@@ -52,31 +49,18 @@ func startFiber(config fiber.Config, l net.Listener, app suite.App) (stop func()
 }
 
 func onFiber(c fiber.Ctx, handle func(suite.Exchange)) (err error) {
-	handle(suite.Exchange{
-		Context:   c.Context(),
-		SetHeader: c.Set,
-		Store:     func(key, value string) { c.Locals(key, value) },
-		Body:      func() string { return string(c.Body()) },
-		Send:      func(status int, body string) { err = c.Status(status).SendString(body) },
-		Fail:      func(status int) { err = fiber.NewError(status) },
-		FormValue: func(name string) string { return c.FormValue(name) },
-		Succeeded: func() {
-			c.SetContext(context.Background()) // as careless middleware does
-			fiberlimit.Succeeded(c)
-		},
-		Stream: func(events <-chan string) {
-			c.RequestCtx().SetBodyStreamWriter(func(w *bufio.Writer) {
-				for event := range events {
-					fmt.Fprint(w, event)
-					_ = w.Flush()
-				}
-			})
-		},
-		Hijack: func(serve func(net.Conn)) {
-			c.RequestCtx().HijackSetNoResponse(true)
-			c.RequestCtx().Hijack(serve)
-		},
-	})
+	x := fasttest.Exchange(c.RequestCtx())
+	x.Context, x.SetHeader = c.Context(), c.Set
+	x.Store = func(key, value string) { c.Locals(key, value) }
+	x.Body = func() string { return string(c.Body()) }
+	x.Send = func(status int, body string) { err = c.Status(status).SendString(body) }
+	x.Fail = func(status int) { err = fiber.NewError(status) }
+	x.FormValue = func(name string) string { return c.FormValue(name) }
+	x.Succeeded = func() {
+		c.SetContext(context.Background()) // as careless middleware does
+		fiberlimit.Succeeded(c)
+	}
+	handle(x)
 	return err
 }
 
@@ -89,17 +73,7 @@ func fiberReaders(guard *core.Guard, shape readers.Shape, saw func(string)) (all
 	} {
 		router := fiber.New()
 		router.All("/", fiberlimit.Middleware(guard), func(c fiber.Ctx) error { saw(read(c)); return nil })
-		all = append(all, overFastHTTP("fiber "+name, router.Handler()))
+		all = append(all, fasttest.Reader("fiber "+name, router.Handler()))
 	}
 	return all
-}
-
-func overFastHTTP(name string, handler fasthttp.RequestHandler) readers.Reader {
-	return readers.Reader{Name: name, Serve: func(raw string) {
-		var ctx fasthttp.RequestCtx
-		ctx.Init(new(fasthttp.Request), nil, nil)
-		if ctx.Request.Read(bufio.NewReader(strings.NewReader(raw))) == nil {
-			handler(&ctx)
-		}
-	}}
 }

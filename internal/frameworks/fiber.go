@@ -1,14 +1,13 @@
 package frameworks
 
 import (
-	"bufio"
 	"context"
-	"fmt"
 	"net"
 
 	"github.com/gofiber/fiber/v2"
 
 	fiberlimit "github.com/weir-go/weir/fiber"
+	"github.com/weir-go/weir/internal/fasttest"
 	"github.com/weir-go/weir/internal/suite"
 )
 
@@ -38,30 +37,17 @@ func startFiberWith(config fiber.Config, l net.Listener, app suite.App) (stop fu
 }
 
 func onFiber(c *fiber.Ctx, handle func(suite.Exchange)) (err error) {
-	handle(suite.Exchange{
-		Context:   c.UserContext(),
-		SetHeader: c.Set,
-		Store:     func(key, value string) { c.Locals(key, value) },
-		Body:      func() string { return string(c.Body()) },
-		Send:      func(status int, body string) { err = c.Status(status).SendString(body) },
-		Fail:      func(status int) { err = fiber.NewError(status) },
-		FormValue: func(name string) string { return c.FormValue(name) },
-		Succeeded: func() {
-			c.SetUserContext(context.Background()) // as careless middleware does
-			fiberlimit.Succeeded(c)
-		},
-		Stream: func(events <-chan string) {
-			c.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
-				for event := range events {
-					fmt.Fprint(w, event)
-					_ = w.Flush()
-				}
-			})
-		},
-		Hijack: func(serve func(net.Conn)) {
-			c.Context().HijackSetNoResponse(true)
-			c.Context().Hijack(serve)
-		},
-	})
+	x := fasttest.Exchange(c.Context())
+	x.Context, x.SetHeader = c.UserContext(), c.Set
+	x.Store = func(key, value string) { c.Locals(key, value) }
+	x.Body = func() string { return string(c.Body()) }
+	x.Send = func(status int, body string) { err = c.Status(status).SendString(body) }
+	x.Fail = func(status int) { err = fiber.NewError(status) }
+	x.FormValue = func(name string) string { return c.FormValue(name) }
+	x.Succeeded = func() {
+		c.SetUserContext(context.Background()) // as careless middleware does
+		fiberlimit.Succeeded(c)
+	}
+	handle(x)
 	return err
 }

@@ -1,7 +1,6 @@
 package frameworks
 
 import (
-	"bufio"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -10,12 +9,12 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/gofiber/fiber/v2"
 	"github.com/labstack/echo/v4"
-	"github.com/valyala/fasthttp"
 
 	"github.com/weir-go/weir/core"
 	echolimit "github.com/weir-go/weir/echo"
 	fiberlimit "github.com/weir-go/weir/fiber"
 	ginlimit "github.com/weir-go/weir/gin"
+	"github.com/weir-go/weir/internal/fasttest"
 	"github.com/weir-go/weir/internal/readers"
 	"github.com/weir-go/weir/nethttp"
 )
@@ -77,17 +76,7 @@ func fiberReaders(guard *core.Guard, shape readers.Shape, saw func(string)) (all
 	} {
 		router := fiber.New()
 		router.All("/", fiberlimit.Middleware(guard), func(c *fiber.Ctx) error { saw(read(c)); return nil })
-		all = append(all, overFastHTTP("fiber "+name, router.Handler()))
+		all = append(all, fasttest.Reader("fiber "+name, router.Handler()))
 	}
 	return all
-}
-
-func overFastHTTP(name string, handler fasthttp.RequestHandler) readers.Reader {
-	return readers.Reader{Name: name, Serve: func(raw string) {
-		var ctx fasthttp.RequestCtx
-		ctx.Init(new(fasthttp.Request), nil, nil)
-		if ctx.Request.Read(bufio.NewReader(strings.NewReader(raw))) == nil {
-			handler(&ctx)
-		}
-	}}
 }
