@@ -87,7 +87,7 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 }
 
 func (l *Limiter) decideNow(ctx context.Context, key string, n int, mode store.Mode) (Decision, error) {
-	c, err := l.decide(ctx, l.meter, key, n, 0, mode)
+	c, err := l.decide(ctx, l.meter, key, int64(n), 0, mode)
 	if mode == store.Charge {
 		l.report(key, c, 0, err)
 	}
@@ -97,11 +97,11 @@ func (l *Limiter) decideNow(ctx context.Context, key string, n int, mode store.M
 	return decisionOf(c), nil
 }
 
-func (l *Limiter) decide(ctx context.Context, m *store.Meter, key string, n int, patience time.Duration, mode store.Mode) (*store.Claim, error) {
-	if err := checkCost(n, m); err != nil {
+func (l *Limiter) decide(ctx context.Context, m *store.Meter, key string, cost int64, patience time.Duration, mode store.Mode) (*store.Claim, error) {
+	if err := checkCost(cost, m); err != nil {
 		return nil, err
 	}
-	claims := []store.Claim{{Meter: m, Key: []byte(key), Cost: int64(n), Patience: int64(patience)}}
+	claims := []store.Claim{{Meter: m, Key: []byte(key), Cost: cost, Patience: int64(patience)}}
 	if m.Local == nil {
 		claims[0].Verdict = algo.Verdict{Allowed: true, Remaining: m.Capacity}
 	} else if err := l.ledger.Decide(ctx, claims, mode); err != nil {
@@ -110,11 +110,11 @@ func (l *Limiter) decide(ctx context.Context, m *store.Meter, key string, n int,
 	return &claims[0], nil
 }
 
-func checkCost(cost int, m *store.Meter) error {
+func checkCost(cost int64, m *store.Meter) error {
 	switch {
 	case cost < 0:
 		return errNegativeCost
-	case int64(cost) > m.Capacity:
+	case cost > m.Capacity:
 		return ErrCostTooHigh
 	default:
 		return nil

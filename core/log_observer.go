@@ -54,6 +54,9 @@ func (b *logBudget) log(logger *slog.Logger, e *Event) {
 	if e.Outcome == Failed {
 		level = slog.LevelWarn
 	}
-	message := "weir: request " + map[bool]string{true: "would be "}[e.DryRun] + e.Outcome.String()
-	logger.LogAttrs(context.Background(), level, message, append(attrs, slog.Int64("omitted", b.omitted.Swap(0)))...)
+	message := "weir: request "
+	if e.DryRun {
+		message += "would be "
+	}
+	logger.LogAttrs(context.Background(), level, message+e.Outcome.String(), append(attrs, slog.Int64("omitted", b.omitted.Swap(0)))...)
 }

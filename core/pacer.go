@@ -83,8 +83,7 @@ func (p *Pacer) extend(ctx context.Context, gate *store.Meter, key string, end t
 
 func (p *Pacer) charge(ctx context.Context, gate *store.Meter, key string, length, patience time.Duration) (*store.Claim, error) {
 	cost := max(int64((length+time.Microsecond-1)/time.Microsecond), 1)
-	claims := []store.Claim{{Meter: gate, Key: []byte(key), Cost: cost, Patience: int64(patience)}}
-	return &claims[0], p.limiter.ledger.Decide(ctx, claims, store.Charge)
+	return p.limiter.decide(ctx, gate, key, cost, patience, store.Charge)
 }
 
 // Wait is [Limiter.Wait], after any pause. A call that a pause overtakes in the
@@ -94,7 +93,7 @@ func (p *Pacer) Wait(ctx context.Context, key string) error {
 	total, _, err := p.pass(ctx, key, true)
 	for again := true; again && err == nil; {
 		var queued, held time.Duration
-		c, queued, err = p.limiter.wait(ctx, p.limiter.meter, key, 1)
+		c, queued, err = p.limiter.wait(ctx, key, 1)
 		if again = false; err == nil && total+queued > 0 {
 			held, again, err = p.pass(ctx, key, false)
 		}

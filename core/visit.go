@@ -136,7 +136,7 @@ func (v *visit) claim(i int) error {
 	if r.Cost != nil {
 		cost = r.Cost(v.req)
 	}
-	switch err := checkCost(cost, meter); {
+	switch err := checkCost(int64(cost), meter); {
 	case err == nil:
 		c := v.add(r, meter, cost)
 		c.Key, c.Crowd = key, crowd

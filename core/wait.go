@@ -6,7 +6,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -22,25 +21,25 @@ func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(c
 // an error that wraps context.DeadlineExceeded if ctx's deadline cannot be met.
 // If ctx ends during the wait, the place is given back unless somebody is behind it.
 func (l *Limiter) WaitN(ctx context.Context, key string, n int) error {
-	c, waited, err := l.wait(ctx, l.meter, key, n)
+	c, waited, err := l.wait(ctx, key, n)
 	l.report(key, c, waited, err)
 	return err
 }
 
 // wait also returns the last decision, if there was one, and how long it slept.
-func (l *Limiter) wait(ctx context.Context, m *store.Meter, key string, n int) (c *store.Claim, waited time.Duration, err error) {
+func (l *Limiter) wait(ctx context.Context, key string, n int) (c *store.Claim, waited time.Duration, err error) {
 	for err = ctx.Err(); err == nil; {
 		left := patience(ctx)
-		if c, err = l.decide(ctx, m, key, n, left, store.Charge); err != nil {
+		if c, err = l.decide(ctx, l.meter, key, int64(n), left, store.Charge); err != nil {
 			break
 		}
 		wait := time.Duration(c.Verdict.Wait)
 		switch {
 		case c.Verdict.Allowed:
 			return c, waited + wait, l.awaitTurn(ctx, c)
-		case m.Spec.Kind == algo.LeakyBucket && !c.Held && queueFull(c):
+		case l.limit.queues() && !c.Held && queueFull(c):
 			err = ErrQueueFull
-		case m.Spec.Kind.IsBucket() && !c.Held, wait > left:
+		case l.limit.spec.Kind.IsBucket() && !c.Held, wait > left:
 			err = errDeadline
 		default:
 			waited, err = waited+wait, sleep(ctx, wait)

@@ -69,7 +69,11 @@ func newByOutcome(vec *prometheus.CounterVec, prefix string, labels ...string) *
 func (c *collector) observer(s core.Status) core.Observer {
 	requests, decisions := newByOutcome(c.requests, "", s.Name), map[string]*byOutcome{}
 	for _, r := range s.Rules {
-		decisions[r.Name] = newByOutcome(c.decisions, map[bool]string{true: "dry_run_"}[r.DryRun], s.Name, r.Name)
+		prefix := ""
+		if r.DryRun {
+			prefix = "dry_run_"
+		}
+		decisions[r.Name] = newByOutcome(c.decisions, prefix, s.Name, r.Name)
 	}
 	o := core.Observer{Decision: func(e core.Event) {
 		if e.Rule != "" {
@@ -121,8 +125,11 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 		vec.Collect(metrics)
 	}
 	for _, o := range c.all {
-		s := o.Status()
-		metrics <- prometheus.MustNewConstMetric(degraded, prometheus.GaugeValue, map[bool]float64{true: 1}[s.Degraded], s.Name)
+		s, isDegraded := o.Status(), 0.0
+		if s.Degraded {
+			isDegraded = 1
+		}
+		metrics <- prometheus.MustNewConstMetric(degraded, prometheus.GaugeValue, isDegraded, s.Name)
 		metrics <- prometheus.MustNewConstMetric(keysHeld, prometheus.GaugeValue, float64(s.Keys), s.Name)
 		metrics <- prometheus.MustNewConstMetric(dropped, prometheus.CounterValue, float64(s.Dropped), s.Name)
 	}

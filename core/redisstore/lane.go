@@ -65,24 +65,25 @@ func (l *lane) join(r *request) (ticket, error) {
 	if l.outage != nil {
 		return ticket{}, l.outage
 	}
-	if len(l.waiting) == 0 || l.waiting[len(l.waiting)-1].requests == maxBatch {
-		b := &batch{era: l.era, answers: l.answers.Load(), slot: r.slot}
-		b.ctx, b.end = context.WithTimeout(context.Background(), l.servers.timeout)
-		l.waiting = append(l.waiting, b)
-		if l.senders < maxSenders {
-			l.senders++
-			go l.sendAll(l.era)
-		}
+	if n := len(l.waiting); n == 0 || l.waiting[n-1].requests == maxBatch {
+		l.open(r.slot)
 	}
-	return l.waiting[len(l.waiting)-1].add(l, r), nil
-}
-
-func (b *batch) add(l *lane, r *request) ticket {
+	b := l.waiting[len(l.waiting)-1]
 	if b.requests++; len(b.calls) == 0 || l.servers.sharded() { // a script cannot cross slots
 		b.calls = append(b.calls, new(call))
 	}
 	c := b.calls[len(b.calls)-1]
-	return ticket{l, b, c, c.add(r), r.readings}
+	return ticket{l, b, c, c.add(r), r.readings}, nil
+}
+
+func (l *lane) open(slot string) {
+	b := &batch{era: l.era, answers: l.answers.Load(), slot: slot}
+	b.ctx, b.end = context.WithTimeout(context.Background(), l.servers.timeout)
+	l.waiting = append(l.waiting, b)
+	if l.senders < maxSenders {
+		l.senders++
+		go l.sendAll(l.era)
+	}
 }
 
 func (l *lane) sendAll(era int) {

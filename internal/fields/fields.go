@@ -1,5 +1,5 @@
 // Package fields writes the header fields of a response, in each of the forms
-// that package fields names.
+// that package headers names.
 package fields
 
 import (

@@ -18,23 +18,36 @@ const maxBody = 64 << 10
 // it, even from a browser that hides its origin. A lookup is a POST too, to keep
 // API keys out of URLs and access logs.
 func (h *handler) act(w http.ResponseWriter, r *http.Request, action string) {
+	switch mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	case h.origins.Check(r) != nil:
+		fail(w, http.StatusForbidden, "Requests from other sites are refused.")
+	case mediaType != "application/json":
+		fail(w, http.StatusUnsupportedMediaType, "The body must be application/json.")
+	case action != "lookup" && action != "unblock":
+		fail(w, http.StatusBadRequest, "The action must be lookup or unblock.")
+	default:
+		h.actOnClient(w, r, action == "unblock")
+	}
+}
+
+func (h *handler) actOnClient(w http.ResponseWriter, r *http.Request, unblock bool) {
 	var client core.Client
 	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody))
 	body.DisallowUnknownFields()
-	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); h.origins.Check(r) != nil {
-		fail(w, http.StatusForbidden, "Requests from other sites are refused.")
-	} else if mediaType != "application/json" {
-		fail(w, http.StatusUnsupportedMediaType, "The body must be application/json.")
-	} else if action != "lookup" && action != "unblock" {
-		fail(w, http.StatusBadRequest, "The action must be lookup or unblock.")
-	} else if err := body.Decode(&client); err != nil {
+	if err := body.Decode(&client); err != nil {
 		fail(w, http.StatusBadRequest, "The body must be a client in JSON, of at most 64 KiB: "+err.Error())
-	} else if standings, err := h.standings(r.Context(), client, action == "unblock"); err != nil {
-		status := map[bool]int{true: http.StatusServiceUnavailable, false: http.StatusBadRequest}[errors.Is(err, core.ErrUnavailable)]
-		fail(w, status, strings.TrimPrefix(err.Error(), "weir: "))
-	} else {
-		reply(w, "standings", standings)
+		return
 	}
+	standings, err := h.standings(r.Context(), client, unblock)
+	if err != nil {
+		status := http.StatusBadRequest
+		if errors.Is(err, core.ErrUnavailable) {
+			status = http.StatusServiceUnavailable
+		}
+		fail(w, status, strings.TrimPrefix(err.Error(), "weir: "))
+		return
+	}
+	reply(w, "standings", standings)
 }
 
 type standingView struct {
