@@ -32,16 +32,21 @@ func Start[S any, P interface {
 	*S
 	Source
 }](g *Guard, src S, response headers.Response, ownStop bool) Answer {
-	return serve[S, P](g, src, response, true, ownStop)
-}
-
-// Check is [Start] for an adapter that does nothing after the handler. A request
-// under a rule with Settle or [InFlight] gets a logged 500.
-func Check[S any, P interface {
-	*S
-	Source
-}](g *Guard, src S, response headers.Response) Answer {
-	return serve[S, P](g, src, response, false, false)
+	c, ok := g.calls.Get().(*call)
+	if !ok {
+		panic("weir: a Guard must come from NewGuard or NewLoginGuard")
+	}
+	copied, ok := c.req.src.(P)
+	if !ok {
+		copied = new(S)
+		c.req.src = copied
+	}
+	*copied = src
+	answer := c.answer(response, ownStop)
+	*copied = *new(S)
+	c.keys.Clear()
+	g.calls.Put(c)
+	return answer
 }
 
 // Answer tells an adapter what to do with a request. It is small enough to be

@@ -18,8 +18,6 @@ type call struct {
 	planner planner
 	req     Request
 	keys    keys.Buffer
-	// canFinish says that the adapter will call Answer.Finish.
-	canFinish bool
 	// charged is set from a request's admission until its charges have an owner.
 	charged bool
 
@@ -66,28 +64,6 @@ const (
 	invalid             // a key or cost is in error
 	unavailable         // the store failed closed, or the request's context ended
 )
-
-// serve takes a call from the guard's pool, for Start and Check.
-func serve[S any, P interface {
-	*S
-	Source
-}](g *Guard, src S, response headers.Response, canFinish, ownStop bool) Answer {
-	c, ok := g.calls.Get().(*call)
-	if !ok {
-		panic("weir: a Guard must come from NewGuard or NewLoginGuard")
-	}
-	copied, ok := c.req.src.(P)
-	if !ok {
-		copied = new(S)
-		c.req.src = copied
-	}
-	*copied, c.canFinish = src, canFinish
-	answer := c.answer(response, ownStop)
-	*copied = *new(S)
-	c.keys.Clear()
-	g.calls.Put(c)
-	return answer
-}
 
 // answer runs a request, tells observers of its outcome, and responds.
 func (c *call) answer(response headers.Response, ownStop bool) (answer Answer) {

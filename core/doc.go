@@ -36,7 +36,7 @@
 //
 // # Writing an adapter
 //
-// Only an adapter for another framework needs [Source], [Start], [Check], [Answer],
+// Only an adapter for another framework needs [Source], [Start], [Answer],
 // [CheckMiddleware], [Guard.BeginRequest] and [Succeeded]. Begin with [Start], and
 // see "Writing an adapter" in docs/architecture.md.
 package core

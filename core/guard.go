@@ -37,7 +37,7 @@ type family struct {
 	engine
 	// address is the key of a request that lacks its rule's key. It is the first
 	// guard's, so that such a request has one count on every route.
-	address *keys.Def[Source]
+	address *keys.Def
 	// login says that the guard is from [NewLoginGuard].
 	login      bool
 	newPlanner func() planner
@@ -105,13 +105,13 @@ func (g *Guard) newCall() *call {
 }
 
 // firstIPKey ignores dry runs, so that adding one changes no decision.
-func firstIPKey(rules []*rule) *keys.Def[Source] {
+func firstIPKey(rules []*rule) *keys.Def {
 	for _, r := range rules {
 		if r.key.IP != nil && !r.DryRun {
 			return r.key.IP
 		}
 	}
-	return keys.Peer(Source.Peer)
+	return keys.Peer()
 }
 
 func (g *Guard) warn(msg string, attrs ...slog.Attr) { g.log(slog.LevelWarn, msg, attrs...) }

@@ -53,8 +53,7 @@ type openAttempt struct {
 type deviceCookie struct {
 	browser *device.Browser
 	account string
-	// response is nil if only the adapter's Succeeded can send the cookie.
-	response headers.Appender
+	response headers.Response
 	// unsent is the value of Set-Cookie, from success until it is taken.
 	unsent atomic.Pointer[string]
 }
@@ -78,9 +77,6 @@ func AttemptFrom(ctx context.Context) *Attempt {
 }
 
 func (p *loginPlanner) admit(c *call, answer Answer, response headers.Response) Answer {
-	if !c.canFinish {
-		response = nil // such an adapter has not promised that it outlives the call
-	}
 	if answer.ctx == nil {
 		answer.ctx = c.req.Context()
 	}
@@ -115,8 +111,7 @@ func (p *loginPlanner) open(ctx context.Context, c *call, response headers.Respo
 		})
 	}
 	if p.browser != nil {
-		a.device = &deviceCookie{browser: p.browser, account: p.who.name}
-		a.device.response, _ = response.(headers.Appender)
+		a.device = &deviceCookie{browser: p.browser, account: p.who.name, response: response}
 	}
 	return a
 }

@@ -33,7 +33,7 @@ func (g *Guard) Begin(ctx context.Context, addr netip.Addr, account string) (*At
 }
 
 // BeginRequest is [Guard.Begin] for a request. Adapters call it. Success sets the
-// device cookie on response, if that is a [headers.Appender].
+// device cookie on response.
 func (g *Guard) BeginRequest(req Request, response headers.Response, account string) (*Attempt, error) {
 	if g == nil || g.family == nil || !g.login {
 		return new(Attempt), errNotALogin
@@ -105,7 +105,7 @@ func (p *loginPlanner) readAddress(c *call) (key []byte, err error) {
 }
 
 // addressOf returns the whole address of a request's client.
-func addressOf(r Request, key *keys.Def[Source]) netip.Addr {
+func addressOf(r Request, key *keys.Def) netip.Addr {
 	if r.addressOnly() || key.IP == nil {
 		return r.Peer()
 	}

@@ -77,13 +77,13 @@ func TestCancelAndSuccessReachOuterGuards(t *testing.T) {
 	}
 }
 
-func TestAdapterThatOnlyChecksSendsTheCookieItself(t *testing.T) {
+func TestTheCookieIsHandedOutOnce(t *testing.T) {
 	header := nethttp.Header{}
-	ctx := core.Check(devices(new(testkit.Clock), "login", "a"), nethttp.Source{Request: testkit.Attempt(ann, "ann")}, header).Context()
-	core.AttemptFrom(ctx).Succeeded()
-	testkit.Equal(t, "the header", header.Get("Set-Cookie"), "")
+	ctx := core.Start(devices(new(testkit.Clock), "login", "a"), nethttp.Source{Request: testkit.Attempt(ann, "ann")}, header, false).Context()
 	testkit.Contains(t, core.Succeeded(ctx), "weir-device")
 	testkit.Equal(t, "a second time", core.Succeeded(ctx), "")
+	core.AttemptFrom(ctx).Succeeded()
+	testkit.Equal(t, "the header", header.Get("Set-Cookie"), "")
 }
 
 func TestStampIsAskedForOnlyWhenNeededAndItsErrorIsOnlyLogged(t *testing.T) {

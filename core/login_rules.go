@@ -43,7 +43,7 @@ func (l Login) rules() []Rule {
 		rules = append(rules, Rule{Name: "in-a-row", Key: account, Limit: l.InARow})
 	}
 	if l.Challenge.Site != (Limit{}) {
-		rules = append(rules, Rule{Name: "site", Key: keys.Wrap[Key](keys.Everybody[Source]()), Limit: l.Challenge.Site})
+		rules = append(rules, Rule{Name: "site", Key: keys.Wrap[Key](keys.Everybody()), Limit: l.Challenge.Site})
 	}
 	for i := range rules {
 		rules[i].DryRun = l.DryRun
@@ -66,7 +66,7 @@ func newLayers(rules []*rule, config Login) *layers {
 }
 
 // accountKey makes Client.Account find a login's account, whatever kind of key that is.
-func accountKey(given *keys.Def[Source]) *keys.Def[Source] {
+func accountKey(given *keys.Def) *keys.Def {
 	if given == nil {
 		given = keys.AccountKey(account.Normalize, func(Source, *keys.Buffer) (string, error) { return "", errNoAccountKey })
 	}
@@ -85,8 +85,8 @@ func accountKey(given *keys.Def[Source]) *keys.Def[Source] {
 }
 
 // deviceKey has no Read: the planner takes a request's from its cookie.
-func deviceKey(account *keys.Def[Source]) *keys.Def[Source] {
-	return &keys.Def[Source]{Name: account.Name + " + device", Find: func(c keys.Client) [][]byte {
+func deviceKey(account *keys.Def) *keys.Def {
+	return &keys.Def{Name: account.Name + " + device", Find: func(c keys.Client) [][]byte {
 		id, err := hex.DecodeString(strings.TrimSpace(c.Device))
 		if err != nil || len(id) == 0 {
 			return nil

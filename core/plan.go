@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
 )
@@ -61,8 +62,8 @@ func (rulePlanner) plan(c *call) {
 		if read {
 			err = checkCost(cost, limit.Limit)
 		}
-		if err == nil {
-			err = c.checkFinish(limit)
+		if err == nil && r.Settle != nil && limit.Kind == algo.InFlight {
+			err = errSettlesSlots
 		}
 		switch {
 		case err == nil:

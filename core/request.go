@@ -14,15 +14,15 @@ import (
 // normalised, and how it may be shown. Package keyfunc makes them.
 type Key struct{ handle }
 
-type handle = keys.Handle[Source]
+type handle = keys.Handle
 
-func (k Key) def() *keys.Def[Source] { return keys.Unwrap[Source](k.handle) }
+func (k Key) def() *keys.Def { return keys.Unwrap(k) }
 
 // Source is a framework's request, as an adapter shows it to a [Guard]. Only
 // the authors of adapters need it; nethttp.Source does most of the work for any
 // framework built on net/http. It will gain no methods: anything further will be
 // an optional interface.
-type Source interface {
+type Source = interface {
 	Context() context.Context
 	Method() string
 	Host() string
@@ -93,16 +93,8 @@ func (r Request) Header(name string) string {
 
 // Query returns the first value of a query parameter, or "".
 func (r Request) Query(name string) string {
-	for pair := range strings.SplitSeq(r.src.RawQuery(), "&") {
-		rawName, rawValue, _ := strings.Cut(pair, "=")
-		if key, err := url.QueryUnescape(rawName); err != nil || key != name || strings.Contains(pair, ";") {
-			continue
-		}
-		if value, err := url.QueryUnescape(rawValue); err == nil { // as URL.Query does, skip what does not parse
-			return r.own(value)
-		}
-	}
-	return ""
+	values, _ := url.ParseQuery(r.src.RawQuery()) // as URL.Query does, skip what does not parse
+	return r.own(values.Get(name))
 }
 
 // Value returns what earlier middleware stored under key: with gin's or echo's

@@ -24,7 +24,7 @@ type reply struct {
 }
 
 func problem(status int, detail string) *reply {
-	return &reply{Stop{Status: status, Detail: detail}, headers.ProblemJSON, rfc9457.Plain(status, detail)}
+	return &reply{Stop{Status: status, Detail: detail}, rfc9457.MediaType, rfc9457.Plain(status, detail)}
 }
 
 var (
@@ -136,7 +136,7 @@ func (c *call) neverAdmitted() *reply {
 }
 
 func tooMany(rules []string, detail string) *reply {
-	return &reply{Stop{Status: http.StatusTooManyRequests, Rules: rules, Detail: detail}, headers.ProblemJSON, rfc9457.Quota(detail, rules)}
+	return &reply{Stop{Status: http.StatusTooManyRequests, Rules: rules, Detail: detail}, rfc9457.MediaType, rfc9457.Quota(detail, rules)}
 }
 
 // customise replaces Weir's own reply with the application's, if that has one.

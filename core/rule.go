@@ -43,7 +43,7 @@ type Rule struct {
 // rule is a Rule made ready for requests.
 type rule struct {
 	Rule
-	key *keys.Def[Source]
+	key *keys.Def
 	// shownAs is the name that clients are told.
 	shownAs string
 	// own is Rule.Limit, as opposed to a tier from LimitFor.

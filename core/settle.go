@@ -16,10 +16,7 @@ import (
 	"github.com/weir-go/weir/internal/throttle"
 )
 
-var (
-	errCannotFinish = errors.New("weir: Settle and InFlight need an adapter that calls core.Start, and this one calls core.Check; upgrade it")
-	errSettlesSlots = errors.New("weir: a rule with Settle cannot have an InFlight limit, whose slots are always given back")
-)
+var errSettlesSlots = errors.New("weir: a rule with Settle cannot have an InFlight limit, whose slots are always given back")
 
 // settlement is what a guard has left to do when an admitted request's response
 // ends: to free its slots, and to settle its costs. If a rule has Settle, it is also
@@ -53,23 +50,11 @@ func (s *settlement) Value(key any) any {
 	return s.Context.Value(key)
 }
 
-// checkFinish says why a limit cannot be applied, if that would leave work that cannot be done.
-func (c *call) checkFinish(limit *ruleLimit) error {
-	switch slots, settles := limit.Kind == algo.InFlight, limit.rule.Settle != nil; {
-	case slots && settles:
-		return errSettlesSlots
-	case (slots || settles) && !c.canFinish:
-		return errCannotFinish
-	default:
-		return nil
-	}
-}
-
 // leaveOpen adds a settlement to an admitted request's answer, if it needs one. It does so
 // even if the rules that settle have skipped it, so that SetCost can tell that from a mistake.
 func (c *call) leaveOpen(answer *Answer) {
 	g := c.guard
-	if !c.canFinish || !g.settles && !slices.ContainsFunc(c.limits[:len(c.ops)], func(l *ruleLimit) bool { return l.Kind == algo.InFlight }) {
+	if !g.settles && !slices.ContainsFunc(c.limits[:len(c.ops)], func(l *ruleLimit) bool { return l.Kind == algo.InFlight }) {
 		return
 	}
 	s := &settlement{Context: answer.ctx, guard: g}

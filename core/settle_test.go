@@ -10,10 +10,9 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/core"
-	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/rfc9457"
 	"github.com/weir-go/weir/internal/test/testkit"
 	"github.com/weir-go/weir/keyfunc"
-	"github.com/weir-go/weir/nethttp"
 )
 
 func settlingRule(settle func(core.Result) int) core.Rule {
@@ -48,18 +47,6 @@ func TestSlotsThatNothingWouldReleaseAreRefused(t *testing.T) {
 	g := core.NewGuard([]core.Rule{rule}, core.WithLogger(log.Logger()))
 	testkit.Equal(t, "the status", testkit.Send(g, testkit.Get("203.0.113.7")).Code, http.StatusInternalServerError)
 	testkit.Contains(t, log.String(), "InFlight")
-}
-
-func TestAdapterThatCannotFinishGetsALogged500(t *testing.T) {
-	for _, rule := range []core.Rule{settlingRule(core.AsReported), oneSlot} {
-		log := new(testkit.Log)
-		g := core.NewGuard([]core.Rule{rule}, core.WithLogger(log.Logger()))
-		before := remaining(t, g)
-		answer := core.Check(g, nethttp.Source{Request: testkit.Get("203.0.113.7")}, nethttp.Header{})
-		testkit.Equal(t, "the status", answer.Status(), http.StatusInternalServerError)
-		testkit.Contains(t, log.String(), "core.Start")
-		testkit.Equal(t, "left", remaining(t, g), before)
-	}
 }
 
 func TestCostsThatCannotBeSettledAreLogged(t *testing.T) {
@@ -128,7 +115,7 @@ func TestBlockedAdmitsNothing(t *testing.T) {
 		w := testkit.Send(g, testkit.Attempt("203.0.113.7", "ann"))
 		testkit.Equal(t, "the status", w.Code, http.StatusTooManyRequests)
 		testkit.Equal(t, "Retry-After", w.Header().Get("Retry-After"), "")
-		testkit.Equal(t, "the type", w.Header().Get("Content-Type"), headers.ProblemJSON)
+		testkit.Equal(t, "the type", w.Header().Get("Content-Type"), rfc9457.MediaType)
 		testkit.Equal(t, "the body blames the limit, not the cost", strings.Contains(w.Body.String(), "admits no such requests"), true)
 	}
 }

@@ -2,7 +2,10 @@
 // for core.WithHeaders, and the body of a 429, for core.WithDenialBody.
 package headers
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // Form is one dialect of rate-limit fields.
 type Form uint8
@@ -49,18 +52,23 @@ func (f Form) String() string {
 	return formNames[f]
 }
 
-// Response is the header of a response that has not been sent. Only the
-// authors of adapters need it.
+// Denial is why a request gets a 429. It holds nothing that the client sent.
+type Denial struct {
+	// Policies names the rules that denied the request.
+	Policies []string
+	// RetryAfter is the wait in the Retry-After field, in whole seconds. It is
+	// zero if the request costs more than a rule could ever admit.
+	RetryAfter time.Duration
+}
+
+// Response is the header of a response that has not been sent. It must stay usable
+// until then. Only the authors of adapters need it.
 type Response interface {
 	// Get returns a field's value, or "". The name is in canonical spelling.
 	Get(name string) string
 	// Set replaces fields, and removes those whose value is "". It may keep
 	// values, but not names.
 	Set(names, values []string)
-}
-
-// Appender is a [Response] that can add a line to a field, as Set-Cookie needs. It
-// must stay usable until the response is written.
-type Appender interface {
+	// Add adds a line to a field, as Set-Cookie needs. It may be called from the handler.
 	Add(name, value string)
 }

@@ -160,7 +160,7 @@ func TestBodyIsReadOnceForAllRules(t *testing.T) {
 		{Name: "account", Key: keyfunc.Account("email"), Limit: limit},
 		{Name: "pair", Key: keyfunc.IPAndAccount(keyfunc.IP(), keyfunc.Account("email")), Limit: limit},
 	})
-	core.Check(g, countingSource{nethttp.Source{Request: testkit.Attempt(ann, "a")}, &peeks}, nethttp.Header{})
+	core.Start(g, countingSource{nethttp.Source{Request: testkit.Attempt(ann, "a")}, &peeks}, nethttp.Header{}, false)
 	testkit.Equal(t, "readings", peeks, 1)
 }
 

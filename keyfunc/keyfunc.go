@@ -17,10 +17,10 @@ import (
 	"github.com/weir-go/weir/internal/problems"
 )
 
-type def = keys.Def[core.Source]
+type def = keys.Def
 
 func wrap(d *def) core.Key   { return keys.Wrap[core.Key](d) }
-func unwrap(k core.Key) *def { return keys.Unwrap[core.Source](k) }
+func unwrap(k core.Key) *def { return keys.Unwrap(k) }
 
 // option is what an IPOption and an AccountOption are made of.
 type option[T any] = struct{ apply func(*T, *problems.List) }
@@ -125,7 +125,7 @@ func Method() core.Key {
 }
 
 // Global is the same for every request: one allowance for everybody.
-func Global() core.Key { return wrap(keys.Everybody[core.Source]()) }
+func Global() core.Key { return wrap(keys.Everybody()) }
 
 // Func is a key of your own, which logs and the admin page may show. An empty
 // string means that the request has no key. An error is logged, and the client

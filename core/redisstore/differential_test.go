@@ -134,7 +134,7 @@ func TestLuaRefundsAsGoDoes(t *testing.T) {
 			var outcomes [2]string
 			peer, succeeds := []string{ann, bob}[tl.IntN(2)], tl.IntN(12)
 			for i, g := range guards {
-				answer := core.Check(g, nethttp.Source{Request: testkit.Attempt(peer, "a")}, nethttp.Header{})
+				answer := core.Start(g, nethttp.Source{Request: testkit.Attempt(peer, "a")}, nethttp.Header{}, false)
 				if outcomes[i] = "refused"; answer.Context() != nil {
 					outcomes[i], open[i] = fmt.Sprint(core.DecisionFrom(answer.Context())), append(open[i], answer.Context())
 				}

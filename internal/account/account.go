@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/request"
 )
 
 const (
@@ -32,7 +33,7 @@ var (
 
 // Request is the part of core.Source that holds accounts.
 type Request interface {
-	keys.Header
+	request.Header
 	RawQuery() string
 	PeekBody(limit int) ([]byte, error)
 	ParsedForm() url.Values

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/request"
 )
 
 var (
@@ -18,7 +19,7 @@ func FromBasic(r Request) (string, error) {
 	const scheme = "Basic"
 	var s search
 	size := 0
-	for line := range keys.Lines(r, "Authorization") {
+	for line := range request.Lines(r, "Authorization") {
 		// Echo takes any byte after the scheme for the space.
 		if len(line) <= len(scheme) || !strings.EqualFold(line[:len(scheme)], scheme) {
 			continue

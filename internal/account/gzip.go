@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/request"
 )
 
 var (
@@ -23,7 +24,7 @@ const gzipMagic = "\x1f\x8b"
 // Gzip's first bytes can: no gzip reader accepts a body without them.
 func (s *search) decode(r Request, body []byte, kind bodyKind, contentType string, limit int) ([]byte, error) {
 	gzipped := false
-	for coding := range keys.Lines(r, "Content-Encoding") {
+	for coding := range request.Lines(r, "Content-Encoding") {
 		switch {
 		case coding == "" || strings.EqualFold(coding, "identity"):
 		case !gzipped && (strings.EqualFold(coding, "gzip") || strings.EqualFold(coding, "x-gzip")):

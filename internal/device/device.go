@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/request"
 )
 
 const (
@@ -57,7 +58,7 @@ type Browser struct {
 }
 
 // Read takes the live tokens from a request's cookie, for an account's key.
-func (is *Issuer) Read(h keys.Header, account []byte, now time.Time) *Browser {
+func (is *Issuer) Read(h request.Header, account []byte, now time.Time) *Browser {
 	b := &Browser{issuer: is, account: slices.Clone(account)}
 	texts := strings.SplitN(cookie(h), ".", maxTokens+1)
 	for _, text := range texts[:min(len(texts), maxTokens)] {
@@ -88,8 +89,8 @@ func (b *Browser) Recognize(stamp string) {
 }
 
 // cookie does not use http.ParseCookie, which gives up at anybody's malformed one.
-func cookie(h keys.Header) string {
-	for line := range keys.Lines(h, "Cookie") {
+func cookie(h request.Header) string {
+	for line := range request.Lines(h, "Cookie") {
 		for pair := range strings.SplitSeq(line, ";") {
 			if value, ok := strings.CutPrefix(strings.TrimSpace(pair), cookieName+"="); ok {
 				return value

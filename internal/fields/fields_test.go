@@ -12,6 +12,7 @@ import (
 	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/internal/fields"
 	"github.com/weir-go/weir/internal/problems"
+	"github.com/weir-go/weir/internal/rfc9457"
 	"github.com/weir-go/weir/internal/test/testkit"
 	"github.com/weir-go/weir/nethttp"
 )
@@ -19,6 +20,8 @@ import (
 type written map[string]string
 
 func (f written) Get(name string) string { return f[name] }
+
+func (f written) Add(name, value string) { f[name] += value }
 
 func (f written) Set(names, values []string) {
 	for i, name := range names {
@@ -107,8 +110,8 @@ func TestEqualQuotasKeepThePolicyDescribed(t *testing.T) {
 func TestDenialReplacesAnOuterQuota(t *testing.T) {
 	got := written{}
 	allow(got, format(t, headers.Draft11, headers.GitHub), 2)
-	format(t).Deny(got, &fields.Quota{}, headers.ProblemJSON, new(fields.Scratch))
-	if want := (written{"Retry-After": "1", "Cache-Control": "no-store", "Content-Type": headers.ProblemJSON}); !maps.Equal(got, want) {
+	format(t).Deny(got, &fields.Quota{}, rfc9457.MediaType, new(fields.Scratch))
+	if want := (written{"Retry-After": "1", "Cache-Control": "no-store", "Content-Type": rfc9457.MediaType}); !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -119,9 +122,9 @@ func TestDenialWaitsForAnOuterQuotaThatIsUsedUp(t *testing.T) {
 		inner.Reset = time.Second
 		allow(got, format(t, form), 0)
 		want := maps.Clone(got)
-		maps.Copy(want, written{"Retry-After": "12", "Cache-Control": "no-store", "Content-Type": headers.ProblemJSON})
+		maps.Copy(want, written{"Retry-After": "12", "Cache-Control": "no-store", "Content-Type": rfc9457.MediaType})
 		testkit.Equal(t, "Wait", fields.Wait(got, &inner), 12*time.Second)
-		if format(t, headers.Draft11).Deny(got, &inner, headers.ProblemJSON, new(fields.Scratch)); !maps.Equal(got, want) {
+		if format(t, headers.Draft11).Deny(got, &inner, rfc9457.MediaType, new(fields.Scratch)); !maps.Equal(got, want) {
 			t.Errorf("%v: got %q, want %q", form, got, want)
 		}
 	}

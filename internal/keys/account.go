@@ -1,10 +1,14 @@
 package keys
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/weir-go/weir/internal/request"
+)
 
 // AccountKey defines the key of the account that read finds in a request. A blank one is no key.
-func AccountKey[S any](normalize func(string) string, read func(S, *Buffer) (string, error)) *Def[S] {
-	spelt := func(spell func(string) string) *Def[S] {
+func AccountKey(normalize func(string) string, read func(request.Source, *Buffer) (string, error)) *Def {
+	spelt := func(spell func(string) string) *Def {
 		key := func(dst []byte, name string) []byte {
 			if name == "" {
 				return dst
@@ -14,9 +18,9 @@ func AccountKey[S any](normalize func(string) string, read func(S, *Buffer) (str
 			}
 			return AppendPart(dst, Account, "", name)
 		}
-		return &Def[S]{
+		return &Def{
 			Name: "account", Scope: SomeClients,
-			Read: func(src S, b *Buffer) error {
+			Read: func(src request.Source, b *Buffer) error {
 				name, err := read(src, b)
 				if err == nil {
 					b.Bytes = key(b.Bytes, name)

@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/weir-go/weir/internal/request"
 )
 
 // Join defines the key of all its parts together. A request that lacks any has none.
-func Join[S any](parts ...*Def[S]) *Def[S] {
-	joined := combine(" + ", parts, Join[S])
+func Join(parts ...*Def) *Def {
+	joined := combine(" + ", parts, Join)
 	joined.Scope = slices.MinFunc(parts, byScope).Scope
-	joined.Read = func(src S, b *Buffer) error {
+	joined.Read = func(src request.Source, b *Buffer) error {
 		start := len(b.Bytes)
 		for _, part := range parts {
 			before := len(b.Bytes)
@@ -21,7 +23,7 @@ func Join[S any](parts ...*Def[S]) *Def[S] {
 		}
 		return nil
 	}
-	joined.ReadPartial = func(src S, b *Buffer) error {
+	joined.ReadPartial = func(src request.Source, b *Buffer) error {
 		start, named := len(b.Bytes), false
 		for i, part := range parts {
 			before := len(b.Bytes)
@@ -51,7 +53,7 @@ func Join[S any](parts ...*Def[S]) *Def[S] {
 }
 
 // readSome reads the whole key, or else part of it.
-func (d *Def[S]) readSome(src S, b *Buffer) error {
+func (d *Def) readSome(src request.Source, b *Buffer) error {
 	start := len(b.Bytes)
 	if err := d.Read(src, b); err != nil || len(b.Bytes) > start || d.ReadPartial == nil {
 		return err
@@ -60,10 +62,10 @@ func (d *Def[S]) readSome(src S, b *Buffer) error {
 }
 
 // FirstOf defines the first of its choices that a request has.
-func FirstOf[S any](choices ...*Def[S]) *Def[S] {
-	first := combine(" or ", choices, FirstOf[S])
+func FirstOf(choices ...*Def) *Def {
+	first := combine(" or ", choices, FirstOf)
 	first.Scope = slices.MaxFunc(choices, byScope).Scope
-	first.Read = func(src S, b *Buffer) error {
+	first.Read = func(src request.Source, b *Buffer) error {
 		start := len(b.Bytes)
 		for _, choice := range choices {
 			if err := choice.Read(src, b); err != nil || len(b.Bytes) > start {
@@ -72,7 +74,7 @@ func FirstOf[S any](choices ...*Def[S]) *Def[S] {
 		}
 		return nil
 	}
-	if at := slices.IndexFunc(choices, func(d *Def[S]) bool { return d.ReadPartial != nil }); at >= 0 {
+	if at := slices.IndexFunc(choices, func(d *Def) bool { return d.ReadPartial != nil }); at >= 0 {
 		first.ReadPartial = choices[at].ReadPartial
 	}
 	first.Find = func(c Client) (found [][]byte) {
@@ -84,17 +86,17 @@ func FirstOf[S any](choices ...*Def[S]) *Def[S] {
 	return first
 }
 
-func byScope[S any](a, b *Def[S]) int { return cmp.Compare(a.Scope, b.Scope) }
+func byScope(a, b *Def) int { return cmp.Compare(a.Scope, b.Scope) }
 
 // combine sets Name, IP, Users and Raw. Raw is the same combination of the members' raw keys.
-func combine[S any](conjunction string, members []*Def[S], combination func(...*Def[S]) *Def[S]) *Def[S] {
-	var ip *Def[S]
+func combine(conjunction string, members []*Def, combination func(...*Def) *Def) *Def {
+	var ip *Def
 	var names []string
-	var raws []*Def[S]
+	var raws []*Def
 	for _, m := range members {
 		ip, names, raws = cmp.Or(ip, m.IP), append(names, m.Name), append(raws, cmp.Or(m.Raw, m))
 	}
-	def := &Def[S]{Name: strings.Join(names, conjunction), IP: ip}
+	def := &Def{Name: strings.Join(names, conjunction), IP: ip}
 	for _, m := range members {
 		def.Users = append(def.Users, m.Users...)
 	}

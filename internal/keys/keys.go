@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+
+	"github.com/weir-go/weir/internal/request"
 )
 
 // Scope says how many clients share a key.
@@ -18,25 +20,25 @@ const (
 	AllClients
 )
 
-// Def defines a key over requests of type S, which is always core.Source.
-type Def[S any] struct {
+// Def defines a key: how to read it from a request, and how to find it from a [Client].
+type Def struct {
 	// Name describes the key to an operator.
 	Name  string
 	Scope Scope
 	// Read appends the request's key to b, or nothing if it has none.
-	Read func(src S, b *Buffer) error
+	Read func(src request.Source, b *Buffer) error
 	// ReadPartial is set on a key with several parts. It appends those that the request
 	// has, if the one that names the account is among them.
-	ReadPartial func(src S, b *Buffer) error
+	ReadPartial func(src request.Source, b *Buffer) error
 	// Raw reads accounts as the client spelt them, not normalised. It is nil for
 	// a key that has no account in it.
-	Raw *Def[S]
+	Raw *Def
 	// Find returns the keys that a Client stands for, if any.
 	Find func(Client) [][]byte
 	// IP is the first IP key within this one, if there is any.
-	IP *Def[S]
+	IP *Def
 	// Address is set on an IP key, and finds the client's whole address.
-	Address func(src S) netip.Addr
+	Address func(src request.Source) netip.Addr
 	// Users is the context key of each User key within this one. They can be compared with ==.
 	Users []any
 }
@@ -45,10 +47,10 @@ type Def[S any] struct {
 var EverybodyKey = slices.Clip(AppendPart(nil, Global, "", "all"))
 
 // Everybody defines that key.
-func Everybody[S any]() *Def[S] {
-	return &Def[S]{
+func Everybody() *Def {
+	return &Def{
 		Name: "global", Scope: AllClients,
-		Read: func(_ S, b *Buffer) error {
+		Read: func(_ request.Source, b *Buffer) error {
 			b.Bytes = append(b.Bytes, EverybodyKey...)
 			return nil
 		},
@@ -57,22 +59,22 @@ func Everybody[S any]() *Def[S] {
 }
 
 // Handle is embedded in core.Key, and keeps its Def from other modules.
-type Handle[S any] struct{ def *Def[S] }
+type Handle struct{ def *Def }
 
-func (h *Handle[S]) set(def *Def[S]) { h.def = def }
-func (h Handle[S]) get() *Def[S]     { return h.def }
+func (h *Handle) set(def *Def) { h.def = def }
+func (h Handle) get() *Def     { return h.def }
 
 // Wrap returns the core.Key of a definition.
-func Wrap[K, S any, P interface {
+func Wrap[K any, P interface {
 	*K
-	set(*Def[S])
-}](def *Def[S]) (key K) {
+	set(*Def)
+}](def *Def) (key K) {
 	P(&key).set(def)
 	return key
 }
 
 // Unwrap returns a core.Key's definition, or nil for the zero Key.
-func Unwrap[S any](key interface{ get() *Def[S] }) *Def[S] { return key.get() }
+func Unwrap(key interface{ get() *Def }) *Def { return key.get() }
 
 // Buffer is the scratch space in which one request's keys are built.
 type Buffer struct {

@@ -1,7 +1,6 @@
 package keys
 
 import (
-	"context"
 	"log/slog"
 	"net"
 	"net/http"
@@ -10,21 +9,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-go/weir/internal/request"
 	"github.com/weir-go/weir/internal/throttle"
 )
-
-// Source is the part of core.Source that shows where a request came from.
-type Source interface {
-	Header
-	Context() context.Context
-}
 
 // remoteAddr is a Source that parses its peer from text, which can fail.
 type remoteAddr interface{ RemoteAddr() string }
 
 // OnUnixSocket reports why a request's peer has no IP address: it is on a Unix
 // socket or the like, or else its RemoteAddr cannot be read.
-func OnUnixSocket(src Source) bool {
+func OnUnixSocket(src request.Source) bool {
 	parsed, ok := src.(remoteAddr)
 	if !ok {
 		return true
@@ -41,7 +35,7 @@ func OnUnixSocket(src Source) bool {
 }
 
 // PeerAttr describes a request's peer in a log.
-func PeerAttr(src Source, peer netip.Addr) slog.Attr {
+func PeerAttr(src request.Source, peer netip.Addr) slog.Attr {
 	switch {
 	case peer.IsValid():
 		return slog.String("peer", peer.String())
@@ -56,14 +50,14 @@ var sharedSpace = netip.MustParsePrefix("100.64.0.0/10")
 
 // ActsAsProxy reports whether a private peer sent a forwarding header: one of
 // the usual ones, or extra unless that is "".
-func ActsAsProxy(h Header, peer netip.Addr, extra string) bool {
+func ActsAsProxy(h request.Header, peer netip.Addr, extra string) bool {
 	if peer.IsValid() && !peer.IsPrivate() && !peer.IsLoopback() && !peer.IsLinkLocalUnicast() && !sharedSpace.Contains(peer) {
 		return false
 	}
 	return isForwarded(h, extra)
 }
 
-func isForwarded(h Header, extra string) bool {
+func isForwarded(h request.Header, extra string) bool {
 	has := func(header string) bool {
 		_, lines := h.HeaderLine(header, 0)
 		return lines > 0
@@ -95,7 +89,7 @@ func NewProxyCheck(header string) *ProxyCheck {
 }
 
 // Untrusted checks a request whose peer is not trusted. One stray forwarding header is not yet a fault.
-func (c *ProxyCheck) Untrusted(src Source, peer netip.Addr, b *Buffer) {
+func (c *ProxyCheck) Untrusted(src request.Source, peer netip.Addr, b *Buffer) {
 	if !c.warnOfPeer(src, peer, b) && ActsAsProxy(src, peer, c.header) && c.seen.Add(1)%10 == 0 {
 		c.untrusted.Do(func() {
 			b.Warn("forwarding headers keep arriving from a private peer that is not trusted, "+
@@ -106,14 +100,14 @@ func (c *ProxyCheck) Untrusted(src Source, peer netip.Addr, b *Buffer) {
 
 // Trusted checks a request whose trusted peer named no client. One with no
 // forwarding header at all is the proxy's own, such as a health check.
-func (c *ProxyCheck) Trusted(src Source, peer netip.Addr, b *Buffer) {
+func (c *ProxyCheck) Trusted(src request.Source, peer netip.Addr, b *Buffer) {
 	if !isForwarded(src, c.header) {
 		c.warnOfPeer(src, peer, b)
 		return
 	}
 	c.unreadableHeader.Do(func() {
 		var last string
-		for line := range Lines(src, c.header) {
+		for line := range request.Lines(src, c.header) {
 			last = line
 		}
 		b.Warn("a trusted proxy's header is missing, unreadable or has too few hops, so such requests share one allowance; see keyfunc.IP",
@@ -121,7 +115,7 @@ func (c *ProxyCheck) Trusted(src Source, peer netip.Addr, b *Buffer) {
 	})
 }
 
-func (c *ProxyCheck) warnOfPeer(src Source, peer netip.Addr, b *Buffer) (unreadable bool) {
+func (c *ProxyCheck) warnOfPeer(src request.Source, peer netip.Addr, b *Buffer) (unreadable bool) {
 	if peer.IsValid() || OnUnixSocket(src) {
 		return false
 	}
@@ -136,10 +130,10 @@ func (c *ProxyCheck) warnOfPeer(src Source, peer netip.Addr, b *Buffer) (unreada
 func tail(text string) string { return strings.Clone(text[max(len(text)-MaxAddress, 0):]) }
 
 // Peer defines the key of the connection's other end, whatever any header says.
-func Peer[S Source](peerOf func(S) netip.Addr) *Def[S] {
+func Peer() *Def {
 	check := NewProxyCheck("")
-	return &Def[S]{Name: "ip", Find: FindIP(DefaultIPv6Bits), Read: func(src S, b *Buffer) error {
-		peer := Plain(peerOf(src))
+	return &Def{Name: "ip", Find: FindIP(DefaultIPv6Bits), Read: func(src request.Source, b *Buffer) error {
+		peer := Plain(src.Peer())
 		if b.Sampled() {
 			check.Untrusted(src, peer, b)
 		}

@@ -6,6 +6,9 @@ import (
 	"net/http"
 )
 
+// MediaType is that of every body here.
+const MediaType = "application/problem+json"
+
 // Problem is a body's members.
 type Problem struct {
 	Type     string   `json:"type"`

@@ -17,7 +17,6 @@ import (
 	"net/http"
 
 	"github.com/weir-go/weir/core"
-	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/internal/problems"
 	"github.com/weir-go/weir/internal/rfc9457"
 	"github.com/weir-go/weir/internal/watched"
@@ -79,7 +78,7 @@ func reply[T any](w http.ResponseWriter, body T) {
 }
 
 func fail(w http.ResponseWriter, status int, detail string) {
-	w.Header().Set("Content-Type", headers.ProblemJSON)
+	w.Header().Set("Content-Type", rfc9457.MediaType)
 	w.WriteHeader(status)
 	_, _ = w.Write(rfc9457.Plain(status, detail))
 }
