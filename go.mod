@@ -9,6 +9,7 @@ require (
 	github.com/prometheus/client_golang v1.17.0
 	github.com/redis/go-redis/v9 v9.20.0 // 9.19, the first with NoRetry, can deadlock in Close
 	github.com/valyala/fasthttp v1.51.0
+	golang.org/x/sync v0.10.0
 	golang.org/x/text v0.14.0
 	golang.org/x/time v0.3.0
 )

@@ -236,7 +236,7 @@ func (c *call) wait() error {
 	for i := range c.ops {
 		if queued := &c.results[i]; queued.Wait > 0 && c.binds(i) {
 			ctx := c.req.Context()
-			if err := c.guard.awaitTurn(ctx, &c.ops[i], queued); err != nil {
+			if err := c.guard.queues.AwaitTurn(ctx, &c.ops[i], queued); err != nil {
 				queued.Charged = false // the queue has dealt with its place
 				c.refund(ctx)
 				return err

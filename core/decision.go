@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/internal/store"
+	"github.com/weir-go/weir/internal/wait"
 )
 
 var (
@@ -14,7 +15,7 @@ var (
 	ErrCostTooHigh = errors.New("weir: the cost is more than the limit can ever admit")
 	// ErrQueueFull says that [Limiter.Wait] found no room in a [LeakyBucket]'s
 	// queue. Nothing was charged.
-	ErrQueueFull = errors.New("weir: the queue is full")
+	ErrQueueFull = wait.ErrQueueFull
 
 	errNothingReleases = errors.New("weir: an InFlight limit needs Reserve: after Allow or Wait, nothing would release its slots")
 	errNegativeCost    = errors.New("weir: the cost is negative")

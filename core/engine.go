@@ -9,6 +9,7 @@ import (
 	"github.com/weir-go/weir/internal/memory"
 	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/throttle"
+	"github.com/weir-go/weir/internal/wait"
 )
 
 // defaultRule names the only rule of a limiter, or of an adapter's Limit.
@@ -21,7 +22,7 @@ type engine struct {
 	memory *memory.Memory
 	store  store.Store
 	shared bool
-	queues *queues
+	queues *wait.Queues
 
 	observers atomic.Pointer[[]Observer]
 
@@ -30,12 +31,13 @@ type engine struct {
 }
 
 func (e *engine) start(s settings) {
-	e.name, e.logger, e.queues = s.name, s.logger, new(queues)
+	e.name, e.logger, e.shared = s.name, s.logger, s.store != nil
 	e.memory = memory.New(s.clock, s.maxKeys, func(bound memory.Bound) { e.warnOfBound(bound, s.maxKeys) })
 	e.store = store.Local{Memory: e.memory}
-	if e.shared = s.store != nil; e.shared {
+	if e.shared {
 		e.store = store.Open(s.store, store.Namespace{Name: s.name, Memory: e.memory, Report: e.storeAnswered})
 	}
+	e.queues = &wait.Queues{Store: e.store, Log: e.log}
 }
 
 func (e *engine) now() time.Time { return time.Unix(0, e.memory.Now()) }

@@ -11,6 +11,7 @@ import (
 	"github.com/weir-go/weir/internal/arena"
 	"github.com/weir-go/weir/internal/problems"
 	"github.com/weir-go/weir/internal/store"
+	"github.com/weir-go/weir/internal/wait"
 )
 
 // Limiter applies one [Limit] to each key. For one shared limit, use the key "".
@@ -21,8 +22,8 @@ type Limiter struct {
 	// direct says that Allow can go straight to the table in memory.
 	direct bool
 	// pauses is nil until a [Pacer] needs it.
-	pauses    atomic.Pointer[pauses]
-	waitLists *waitLists
+	pauses atomic.Pointer[wait.Pauses]
+	gate   *wait.Gate
 }
 
 // NewLimiter returns a limiter. It panics if the limit or an option is wrong.
@@ -34,9 +35,10 @@ func NewLimiter(limit Limit, opts ...Option) *Limiter {
 	s := configure(limiters, opts, &faults)
 	faults.Check("core.NewLimiter")
 
-	l := &Limiter{direct: s.store == nil && !limit.spec.Stateless() && !limit.holdsSlots(), waitLists: new(waitLists)}
+	l := &Limiter{direct: s.store == nil && !limit.spec.Stateless() && !limit.holdsSlots()}
 	l.start(s)
 	l.limit = store.NewRule(l.memory, defaultRule, limit.spec, nil).Default
+	l.gate = &wait.Gate{Queues: l.queues, Limit: l.limit, Memory: l.memory, Decide: l.decide}
 	return l
 }
 
@@ -81,13 +83,13 @@ func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	limits := []*store.Limit{l.limit}
 	if p := l.pauses.Load(); p != nil {
-		limits = append(limits, p.pause, p.held)
+		limits = append(limits, p.Limits()...)
 	}
 	changes := make([]store.Adjustment, len(limits))
 	for i, limit := range limits {
 		changes[i] = store.Adjustment{Kind: store.Reset, Target: store.Target{Limit: limit, Key: []byte(key)}}
 	}
-	defer l.waitLists.wake(key)
+	defer l.gate.Wake(key)
 	return l.store.Adjust(ctx, changes)
 }
 
@@ -137,10 +139,6 @@ func (l *Limiter) decide(ctx context.Context, key string, op store.Op, mode stor
 		return store.Result{}, err
 	}
 	return b.results[0], nil
-}
-
-func newOp(limit *store.Limit, key string, cost int64, maxWait time.Duration) store.Op {
-	return store.Op{Target: store.Target{Limit: limit, Key: []byte(key)}, Cost: cost, MaxWait: int64(maxWait)}
 }
 
 func checkCost(cost int64, limit *store.Limit) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
+	"github.com/weir-go/weir/internal/wait"
 )
 
 // notify tells observers, and the log, of each rule that shaped an outcome.
@@ -72,18 +73,18 @@ func (c *call) emit(e *Event, r *rule, key []byte) {
 }
 
 // notify tells observers of a limiter's call. r is the zero Result if nothing was decided.
-func (l *Limiter) notify(ctx context.Context, key string, r *store.Result, wait time.Duration, err error) {
+func (l *Limiter) notify(ctx context.Context, key string, r *store.Result, waited time.Duration, err error) {
 	if !l.observed() {
 		return
 	}
-	event := Event{Rule: defaultRule, Decisive: true, Limit: Limit{l.limit.Spec}, Wait: wait}
+	event := Event{Rule: defaultRule, Decisive: true, Limit: Limit{l.limit.Spec}, Wait: waited}
 	if *r != (store.Result{}) {
 		event.Decision = decisionOf(l.limit, r)
 	}
 	switch {
 	case errors.Is(err, ErrCostTooHigh):
 		event.Outcome, event.Err = Denied, err
-	case err == nil && !r.Allowed, errors.Is(err, ErrQueueFull), errors.Is(err, errDeadline):
+	case err == nil && !r.Allowed, errors.Is(err, ErrQueueFull), errors.Is(err, wait.ErrDeadline):
 		event.Outcome = Denied
 	case err != nil:
 		event.Outcome, event.Err = Failed, err

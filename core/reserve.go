@@ -21,7 +21,7 @@ type Reservation struct {
 // An estimate of zero is admitted only while a unit is left. Under [InFlight],
 // the reservation holds that many slots until it is settled.
 func (l *Limiter) Reserve(ctx context.Context, key string, estimate int) (*Reservation, error) {
-	op := newOp(l.limit, key, int64(estimate), 0)
+	op := store.Op{Target: store.Target{Limit: l.limit, Key: []byte(key)}, Cost: int64(estimate)}
 	op.AllowDebit()
 	result, err := l.decide(ctx, key, op, store.Charge)
 	r := new(Reservation)

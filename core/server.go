@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"time"
+
+	"github.com/weir-go/weir/internal/wait"
 )
 
 // maxQueuedBody is the most of its body that a waiting request holds in memory.
@@ -19,11 +21,11 @@ func serverOf(ctx context.Context) *http.Server {
 // the request's arrival, so half of it is kept for the handler. fasthttp's starts after the handler.
 func (c *call) longestWait() time.Duration {
 	ctx := c.req.Context()
-	wait := min(c.guard.maxWait, timeLeft(ctx))
+	longest := min(c.guard.maxWait, wait.TimeLeft(ctx))
 	if server := serverOf(ctx); server != nil && server.WriteTimeout > 0 {
-		wait = min(wait, server.WriteTimeout/2)
+		longest = min(longest, server.WriteTimeout/2)
 	}
-	return wait
+	return longest
 }
 
 // readBodyIfQueued lets net/http notice a client that hangs up in a queue: it

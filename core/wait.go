@@ -2,15 +2,13 @@ package core
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"time"
 
 	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/problems"
 	"github.com/weir-go/weir/internal/store"
+	"github.com/weir-go/weir/internal/wait"
 )
-
-var errDeadline = fmt.Errorf("weir: the wait would pass the deadline: %w", context.DeadlineExceeded)
 
 // Wait is WaitN with a cost of one.
 func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(ctx, key, 1) }
@@ -23,57 +21,50 @@ func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(c
 // If ctx ends during the wait, this instance's later waiters move up, and the
 // place at the end is given back unless another instance's waiter is behind it.
 func (l *Limiter) WaitN(ctx context.Context, key string, n int) error {
-	r, waited, err := l.wait(ctx, key, n)
+	if l.limit.Kind == algo.InFlight {
+		l.notify(ctx, key, new(store.Result), 0, errNothingReleases)
+		return errNothingReleases
+	}
+	r, waited, err := l.gate.Wait(ctx, key, int64(n))
 	l.notify(ctx, key, &r, waited, err)
 	return err
 }
 
-// wait also returns the last result, if there was one, and how long it slept.
-func (l *Limiter) wait(ctx context.Context, key string, n int) (r store.Result, waited time.Duration, err error) {
-	if err = ctx.Err(); err != nil {
-		return r, 0, err
-	}
-	if l.limit.Kind == algo.InFlight {
-		return r, 0, errNothingReleases
-	}
-	if limit := l.limit; !limit.Kind.IsBucket() && !limit.Unlimited() && n > 0 && int64(n) <= limit.Capacity {
-		return l.waitForWindow(ctx, key, int64(n))
-	}
-	for err == nil {
-		op := newOp(l.limit, key, int64(n), timeLeft(ctx))
-		if r, err = l.decide(ctx, key, op, store.Charge); err != nil {
-			break
-		}
-		switch wait := time.Duration(r.Wait); {
-		case r.Allowed:
-			err = l.awaitTurn(ctx, &op, &r)
-			return r, waited + time.Duration(r.Wait), err
-		case r.Remembered && r.Wait <= op.MaxWait: // during an outage, only the last known end is left
-			waited, err = waited+wait, sleep(ctx, wait)
-		case l.limit.Queues() && !r.Remembered && r.Reset-r.Wait < op.MaxWait: // the queue's length denied it, not the deadline
-			err = ErrQueueFull
-		default:
-			err = errDeadline
-		}
-	}
-	return r, waited, err
+// Pacer paces calls to an upstream through a [Limiter], and can pause them when
+// the upstream asks. nethttp.Transport is one for HTTP. The pauses live where the
+// limiter's state does, so a fleet shares them.
+type Pacer struct {
+	limiter *Limiter
+	pauses  *wait.Pauses
 }
 
-// timeLeft is how long ctx lets its caller wait.
-func timeLeft(ctx context.Context) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		return max(time.Until(deadline), 0)
+// NewPacer returns a pacer. All pacers of one limiter share their pauses, and
+// the limiter's Reset ends one.
+func NewPacer(l *Limiter) *Pacer {
+	var faults problems.List
+	if l == nil {
+		faults.Addf("the limiter is nil")
+	} else if l.limit.Kind == algo.InFlight {
+		faults.Addf("the limit is InFlight, and a pacer would never release its slots")
 	}
-	return math.MaxInt64
+	faults.Check("core.NewPacer")
+	if l.pauses.Load() == nil {
+		l.pauses.CompareAndSwap(nil, wait.NewPauses(l.gate, l.shared))
+	}
+	return &Pacer{l, l.pauses.Load()}
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+// Pause holds key's calls for d from now, or a week at most. It never shortens
+// a pause. The calls that it holds resume in order, at a bucket's rate, or at a
+// window's but at least one a second.
+func (p *Pacer) Pause(ctx context.Context, key string, d time.Duration) error {
+	return p.pauses.Pause(ctx, key, d)
+}
+
+// Wait is [Limiter.Wait], after any pause. A call that a pause overtakes in the
+// limiter's queue is held too, and charged again.
+func (p *Pacer) Wait(ctx context.Context, key string) error {
+	r, waited, err := p.pauses.Wait(ctx, key)
+	p.limiter.notify(ctx, key, &r, waited, err)
+	return err
 }

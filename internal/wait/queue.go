@@ -1,4 +1,4 @@
-package core
+package wait
 
 import (
 	"bytes"
@@ -11,8 +11,11 @@ import (
 	"github.com/weir-go/weir/internal/store"
 )
 
-// queues has a queue for each key of a bucket in which this instance has places.
-type queues struct {
+// Queues has a queue for each key of a bucket in which this instance has places.
+type Queues struct {
+	Store store.Store
+	Log   func(level slog.Level, msg string, attrs ...slog.Attr)
+
 	mu    sync.Mutex // also guards each queue
 	byKey map[queueKey]*queue
 }
@@ -26,10 +29,9 @@ type queueKey struct {
 
 // queue keeps one key's places in step with time and with the store.
 type queue struct {
-	*queues
+	*Queues
 	places
 	id     queueKey
-	engine *engine
 	target store.Target
 	// The store's clock read storeTime at localTime.
 	storeTime int64
@@ -37,22 +39,22 @@ type queue struct {
 	// expiry removes a queue that has only vacant places left.
 	expiry *time.Timer
 
-	// flushing is a lock, held across calls to the store. flushes counts its uses.
+	// flushing is a lock that is held across calls to the store. flushes counts the flushes that have begun.
 	flushing chan struct{}
 	flushes  int
 }
 
-// awaitTurn sleeps until an admitted op may start, and corrects r if that came
+// AwaitTurn sleeps until an admitted op may start, and corrects r if that came
 // sooner than promised. If ctx ends first, the op's place goes to those behind
 // it, or back to the store.
-func (e *engine) awaitTurn(ctx context.Context, op *store.Op, r *store.Result) error {
+func (qs *Queues) AwaitTurn(ctx context.Context, op *store.Op, r *store.Result) error {
 	if r.Wait == 0 {
 		return nil
 	}
 	start, wait := time.Now(), time.Duration(r.Wait)
-	w := &waiter{cost: op.Cost, receipt: algo.Later(r.Now, r.Reset), due: start.Add(wait), timer: time.NewTimer(wait)}
+	w := &waiter{cost: op.Cost, promisedEnd: algo.Later(r.Now, r.Reset), due: start.Add(wait), timer: time.NewTimer(wait)}
 	defer w.timer.Stop()
-	q := e.enqueue(w, op, r)
+	q := qs.enqueue(w, op, r)
 	select {
 	case <-w.timer.C:
 	case <-ctx.Done():
@@ -67,20 +69,20 @@ func (e *engine) awaitTurn(ctx context.Context, op *store.Op, r *store.Result) e
 	return nil
 }
 
-func (e *engine) enqueue(w *waiter, op *store.Op, r *store.Result) *queue {
-	id, s := queueKey{op.Limit.ID, string(op.Key), r.DecidedBy}, &span{end: w.receipt, units: w.cost}
+func (qs *Queues) enqueue(w *waiter, op *store.Op, r *store.Result) *queue {
+	id, s := queueKey{op.Limit.ID, string(op.Key), r.DecidedBy}, &span{end: w.promisedEnd, units: w.cost}
 	s.push(w)
-	e.queues.mu.Lock()
-	defer e.queues.mu.Unlock()
-	q := e.queues.byKey[id]
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q := qs.byKey[id]
 	if q != nil {
 		q.expire(r.Now) // or w could move up into a place whose time has passed
 	}
 	// A store that promises a place twice has forgotten the key, as after a reset.
-	// The old queue then only sees its waiters out.
+	// A new queue then takes over, and the old one serves only the waiters that it has.
 	if q == nil || !q.add(s) {
 		q = &queue{
-			queues: e.queues, places: places{op.Limit.Spec, []*span{s}}, id: id, engine: e, flushing: make(chan struct{}, 1),
+			Queues: qs, places: places{op.Limit.Spec, []*span{s}}, id: id, flushing: make(chan struct{}, 1),
 			target: store.Target{Limit: op.Limit, Key: bytes.Clone(op.Key), Colocate: bytes.Clone(op.Colocate)},
 		}
 		if q.byKey == nil {
@@ -89,8 +91,9 @@ func (e *engine) enqueue(w *waiter, op *store.Op, r *store.Result) *queue {
 		q.byKey[id] = q
 	}
 	q.storeTime, q.localTime = r.Now, time.Now()
-	if q.update(); q.anyVacant() {
-		go q.flushInBackground(q.flushes) // w may have moved up, and must not be late for its turn
+	q.update()
+	if q.anyVacant() {
+		go q.flushInBackground(q.flushes) // in the background, since w may have moved up and must not be late
 	}
 	return q
 }
@@ -149,7 +152,8 @@ func (q *queue) flush(seen int) {
 	})
 	var needed bool
 	q.locked(func() {
-		if needed = q.flushes == seen && q.current() && q.anyVacant(); needed {
+		needed = q.flushes == seen && q.current() && q.anyVacant()
+		if needed {
 			q.flushes++
 		}
 	})
@@ -162,7 +166,7 @@ func (q *queue) flush(seen int) {
 func (q *queue) flushInBackground(seen int) {
 	defer func() {
 		if value := recover(); value != nil {
-			q.engine.log(slog.LevelError, "a panic kept a queue from giving back its vacant places", slog.Any("panic", value))
+			q.Log(slog.LevelError, "a panic kept a queue from giving back its vacant places", slog.Any("panic", value))
 		}
 	}()
 	q.flush(seen)
@@ -172,16 +176,17 @@ func (q *queue) flushInBackground(seen int) {
 // Any others stay here for later waiters, since those behind them already have their times.
 func (q *queue) cancelVacant(ctx context.Context) {
 	found := make([]store.Result, 1)
-	if err := q.engine.store.Decide(ctx, []store.Op{{Target: q.target}}, found, store.Peek); err != nil || found[0].DecidedBy != q.id.decidedBy {
+	if err := q.Store.Decide(ctx, []store.Op{{Target: q.target}}, found, store.Peek); err != nil || found[0].DecidedBy != q.id.decidedBy {
 		return
 	}
 	changes := []store.Adjustment{{Target: q.target, Kind: store.Cancel, Receipt: algo.Later(found[0].Now, found[0].Reset), DecidedBy: q.id.decidedBy}}
 	cancel := &changes[0]
-	if q.locked(func() { cancel.Cost = q.dropVacant(cancel.Receipt) }); cancel.Cost == 0 {
+	q.locked(func() { cancel.Cost = q.dropVacant(cancel.Receipt) })
+	if cancel.Cost == 0 {
 		return
 	}
 	// After an error the store may have promised the places again, so they stay unused.
-	if err := q.engine.store.Adjust(ctx, changes); err == nil && cancel.Missed {
+	if err := q.Store.Adjust(ctx, changes); err == nil && cancel.Missed {
 		q.locked(func() {
 			q.add(&span{end: cancel.Receipt, units: cancel.Cost})
 			go q.flushInBackground(q.flushes) // whoever came between may be waiting here

@@ -1,4 +1,4 @@
-package core_test
+package wait_test
 
 import (
 	"context"
@@ -155,6 +155,21 @@ func TestHeldCallsThatLeaveDoNotDelayTheRest(t *testing.T) {
 		synctest.Wait()
 		testkit.NoError(t, p.Wait(t.Context(), "k"))
 		testkit.Equal(t, "the start", time.Since(start), time.Minute)
+	})
+}
+
+func TestPanicWhileAPauseIsReadFailsOnlyItsCallers(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		l := core.NewLimiter(core.TokenBucket(10, time.Second, 10), newServer(0).options()...)
+		var calls atomic.Int64
+		l.Observe(core.Observer{Store: func(core.StoreEvent) {
+			if calls.Add(1) == 1 {
+				panic("a broken observer")
+			}
+		}})
+		p := core.NewPacer(l)
+		testkit.Contains(t, fmt.Sprint(p.Wait(t.Context(), "k")), "a broken observer")
+		testkit.NoError(t, p.Wait(t.Context(), "k"))
 	})
 }
 

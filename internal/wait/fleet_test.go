@@ -1,4 +1,4 @@
-package core_test
+package wait_test
 
 import (
 	"context"
@@ -75,6 +75,14 @@ func (s *server) Adjust(ctx context.Context, changes []store.Adjustment) error {
 		changes[i].Limit = s.own(changes[i].Limit)
 	}
 	return s.call(func() error { return s.Local.Adjust(ctx, changes) })
+}
+
+const ann = "203.0.113.7"
+
+func allowed(t *testing.T, l *core.Limiter, key string) bool {
+	d, err := l.Allow(t.Context(), key)
+	testkit.NoError(t, err)
+	return d.Allowed
 }
 
 // waitFunc waits for a cost on one instance, and reports whether it was admitted.

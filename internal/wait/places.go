@@ -1,4 +1,4 @@
-package core
+package wait
 
 import (
 	"cmp"
@@ -9,8 +9,9 @@ import (
 	"github.com/weir-go/weir/internal/algo"
 )
 
-// places is the parts of one key's bucket that the store has promised to this
-// instance, and who waits for them. Its instants are on the store's clock.
+// A place is the stretch of a bucket's future in which one unit drains. When the store
+// admits a caller for later, it promises this instance as many places as the caller's cost.
+// places holds those of one key, and who waits for them. Its instants are on the store's clock.
 //
 // A place belongs to the instance, not to the waiter who was charged for it. So
 // when one leaves, the others move up, and what is vacant gathers at the end.
@@ -23,19 +24,19 @@ type places struct {
 
 // span is consecutive places. Its waiters fill it from the front.
 type span struct {
-	// end is when its last unit will have drained, as in a receipt.
-	end     int64
-	units   int64
-	taken   int64
-	waiters list.List // of *waiter
+	// end is when its last unit will have drained.
+	end int64
+	// units counts its places, and taken those that have a waiter.
+	units, taken int64
+	waiters      list.List // of *waiter
 }
 
 // waiter is a caller who has been admitted, and waits to start.
 type waiter struct {
 	cost int64
-	// receipt is the end of the place that it was promised, and due is its start.
-	receipt int64
-	due     time.Time
+	// The places that it was promised end at promisedEnd, and it may start at due.
+	promisedEnd int64
+	due         time.Time
 	// gain is how much sooner than due its timer is set for.
 	gain  time.Duration
 	timer *time.Timer
@@ -127,10 +128,10 @@ func (p *places) moveUp() {
 			}
 		}
 	}
-	// The others' timers are set as each comes to the front.
+	// Only the first waiter of a span has its timer set. The others get theirs as they come to the front.
 	for _, s := range p.spans {
 		if w := s.first(); w != nil {
-			if gain := time.Duration(w.receipt - s.end + p.limit.TimeFor(s.units-w.cost)); gain > w.gain {
+			if gain := time.Duration(w.promisedEnd - s.end + p.limit.TimeFor(s.units-w.cost)); gain > w.gain {
 				w.gain = gain
 				w.timer.Reset(time.Until(w.due) - gain)
 			}

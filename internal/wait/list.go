@@ -1,4 +1,4 @@
-package core
+package wait
 
 import (
 	"container/list"
@@ -9,12 +9,12 @@ import (
 	"github.com/weir-go/weir/internal/store"
 )
 
-// denialLifetime is how long a list's last denial also stands for a newcomer. After
+// denialLifetime is how long a list's last denial also answers a newcomer. After
 // that, the key may have been reset or refunded elsewhere.
 const denialLifetime = 100 * time.Millisecond
 
-// waitLists has a waitList for each key of a window that somebody is waiting on.
-type waitLists struct {
+// lists has a waitList for each key of a window that somebody is waiting on.
+type lists struct {
 	mu    sync.Mutex // also guards each list
 	byKey map[string]*waitList
 }
@@ -23,21 +23,21 @@ type waitLists struct {
 // later turn, so they must ask again. They do so in order, and only as many at once
 // as the last answer had room for, so the store's load follows the admissions.
 type waitList struct {
-	*waitLists
+	*lists
 	key      string
 	waiting  list.List // of *windowWaiter, by arrival
 	arrivals int
 	// asking is the cost of those who are asking the store, and room is its last Remaining.
 	asking, room int64
-	denial       denial
-	// timer ends the denial.
+	denial       lastDenial
+	// timer lets the list ask again when the denial has run out.
 	timer *time.Timer
 	// resets counts the key's resets on this instance.
 	resets int
 }
 
-// denial is the store's answer to a cost. It holds for any higher cost too.
-type denial struct {
+// lastDenial is the store's latest denial of a cost. It holds for any higher cost too.
+type lastDenial struct {
 	result store.Result
 	cost   int64
 	at     int64 // on the limiter's clock
@@ -49,7 +49,7 @@ type windowWaiter struct {
 	arrival  int
 	cost     int64
 	deadline time.Time
-	// element is its place in the list, or nil once it has been signalled.
+	// element is its entry in the list, or nil once it has been signalled.
 	element *list.Element
 	asking  bool
 	// resets is waitList.resets when the waiter was last signalled.
@@ -58,11 +58,11 @@ type windowWaiter struct {
 	signal chan *store.Result
 }
 
-// waitForWindow is [Limiter.wait] for a window.
-func (l *Limiter) waitForWindow(ctx context.Context, key string, cost int64) (r store.Result, waited time.Duration, err error) {
+// waitForWindow is [Gate.Wait] for a window.
+func (g *Gate) waitForWindow(ctx context.Context, key string, cost int64) (r store.Result, waited time.Duration, err error) {
 	w := &windowWaiter{cost: cost, signal: make(chan *store.Result, 1)}
 	w.deadline, _ = ctx.Deadline()
-	waiters := l.waitLists.join(key, w, l.memory.Now())
+	waiters := g.lists.join(key, w, g.Memory.Now())
 	defer waiters.leave(w)
 	for err == nil && !r.Allowed {
 		mustWait, start := len(w.signal) == 0, time.Now()
@@ -75,30 +75,33 @@ func (l *Limiter) waitForWindow(ctx context.Context, key string, cost int64) (r 
 			waited += time.Since(start)
 		}
 		if refusal != nil {
-			return *refusal, waited, errDeadline
+			return *refusal, waited, ErrDeadline
 		}
-		if err = ctx.Err(); err != nil {
+		err = ctx.Err()
+		if err != nil {
 			break
 		}
-		if r, err = l.decide(ctx, key, store.Op{Target: store.Target{Limit: l.limit}, Cost: cost}, store.Charge); err == nil {
-			waiters.answered(w, &r, l.memory.Now())
+		r, err = g.Decide(ctx, key, store.Op{Target: store.Target{Limit: g.Limit}, Cost: cost}, store.Charge)
+		if err == nil {
+			waiters.answered(w, &r, g.Memory.Now())
 		}
 	}
 	return r, waited, err
 }
 
-func (ls *waitLists) join(key string, w *windowWaiter, now int64) *waitList {
+func (ls *lists) join(key string, w *windowWaiter, now int64) *waitList {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	l := ls.byKey[key]
 	if l == nil {
-		if l = (&waitList{waitLists: ls, key: key}); ls.byKey == nil {
+		l = &waitList{lists: ls, key: key}
+		if ls.byKey == nil {
 			ls.byKey = map[string]*waitList{}
 		}
 		ls.byKey[key] = l
 	}
 	if now-l.denial.at > int64(denialLifetime) {
-		l.denial = denial{}
+		l.denial = lastDenial{}
 	}
 	l.arrivals++
 	w.arrival, w.element = l.arrivals, l.waiting.PushBack(w)
@@ -108,21 +111,22 @@ func (ls *waitLists) join(key string, w *windowWaiter, now int64) *waitList {
 }
 
 // wake makes key's list ask again now.
-func (ls *waitLists) wake(key string) {
+func (ls *lists) wake(key string) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if l := ls.byKey[key]; l != nil {
-		l.denial = denial{}
+		l.denial = lastDenial{}
 		l.resets++
 		l.advance()
 	}
 }
 
-// answered records the store's answer to w. If that is a denial, w has its place again.
+// answered records the store's answer to w. If that is a denial, w goes back into the list, in order of arrival.
 func (l *waitList) answered(w *windowWaiter, r *store.Result, now int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.room = r.Remaining; r.Allowed {
+	l.room = r.Remaining
+	if r.Allowed {
 		return
 	}
 	l.asking, w.asking = l.asking-w.cost, false
@@ -135,7 +139,7 @@ func (l *waitList) answered(w *windowWaiter, r *store.Result, now int64) {
 		return // the denial may be older than the reset, so w asks again
 	}
 	wait := time.Duration(r.Wait)
-	l.denial = denial{*r, w.cost, now, time.Now().Add(wait)}
+	l.denial = lastDenial{*r, w.cost, now, time.Now().Add(wait)}
 	l.refuseIfLate(w)
 	// Short denials come too often to search the list for each, and a deadline within one is near anyway.
 	for e := l.waiting.Front(); e != nil && wait > denialLifetime; {
