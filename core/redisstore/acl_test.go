@@ -64,11 +64,14 @@ func useEverything(t *testing.T, client redis.UniversalClient, servers []*redist
 	log := new(testkit.Log)
 	opts := []core.Option{core.WithStore(redisstore.New(client, patient)), core.WithLogger(log.Logger())}
 	named := func() []core.Option { return append([]core.Option{freshName()}, opts...) }
-	for _, u := range everyUse(t, opts...) {
-		for range writeRounds {
-			u.write()
-		}
-		u.read()
+	for _, tier := range append(conformance.Limits(1, time.Hour), core.Daily(1, nil)) {
+		g := core.NewGuard([]core.Rule{{
+			Name: "plan", Key: keyfunc.IP(), Limit: core.FixedWindow(9, time.Hour), Penalty: penalty,
+			LimitFor: func(core.Request) core.Limit { return tier },
+		}}, append(named(), core.WithMaxWait(time.Millisecond))...)
+		testkit.Admits(g, 3, testkit.Get(ann))
+		lookUp(t, g, core.Client{Address: ann})
+		testkit.NoError(t, g.Unblock(t.Context(), core.Client{Address: ann}))
 	}
 	everywhere("script flush")
 
@@ -77,13 +80,14 @@ func useEverything(t *testing.T, client redis.UniversalClient, servers []*redist
 		if limit.Algorithm() == core.LeakyBucket(1, time.Hour, 1).Algorithm() {
 			continue // a login has no queue
 		}
-		g := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerIP: limit}, named()...)
+		g := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerIP: limit, Penalty: penalty}, named()...)
 		testkit.Serve(g, testkit.Attempt(ann, "a"), func(_ http.ResponseWriter, r *http.Request) {
 			testkit.Guesses(g, 1, ann, "b")
 			core.Succeeded(r.Context())
 		})
 		testkit.NoError(t, g.Unblock(t.Context(), core.Client{Address: ann, Account: "b"}))
 		testkit.Guesses(g, 1, ann, "b")
+		lookUp(t, g, core.Client{Account: "b"})
 		testkit.NoError(t, g.Unblock(t.Context(), core.Client{Account: "b"}))
 	}
 

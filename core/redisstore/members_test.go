@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +25,12 @@ func (f fleet) lists() (names []string) {
 		}
 	}
 	return names
+}
+
+func lookUp(t *testing.T, g *core.Guard, client core.Client) string {
+	standings, err := g.Lookup(t.Context(), client)
+	testkit.NoError(t, err)
+	return fmt.Sprint(standings)
 }
 
 func TestUnblockingAnAccountForgetsWhatAnOutageWouldUse(t *testing.T) {
