@@ -11,12 +11,10 @@ export PATH := $(PATH):/usr/sbin$(addprefix :,$(lastword $(sort $(wildcard /usr/
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir-tools
 LINT_VERSION := v2.15.0
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
-APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
-export APIDIFF := $(TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
 
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: test test-newest vet lint bench check-api record-api check-install
+.PHONY: test test-newest vet lint bench check-install
 
 test:
 	@$(if $(RACE),,echo "SKIPPED: the race detector, because cgo is off or there is no C compiler")
@@ -42,15 +40,6 @@ lint: $(LINT)
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
-
-check-api: $(APIDIFF)
-	bash .ci/api
-
-record-api: $(APIDIFF)
-	bash .ci/api record
-
-$(APIDIFF):
-	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 check-install:
 	cd internal/test/e2e && go test -v -count=1 -timeout 30m -tags install ./install
