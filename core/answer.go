@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/weir-go/weir/headers"
@@ -14,8 +13,8 @@ func CheckMiddleware(caller string, g *Guard) {
 	switch {
 	case g == nil:
 		panic("weir: " + caller + ": the guard is nil")
-	case g.family != nil && g.notMiddleware != nil:
-		panic("weir: " + caller + ": " + strings.TrimPrefix(g.notMiddleware.Error(), "weir: "))
+	case g.family != nil && g.refusesMiddleware != "":
+		panic("weir: " + caller + ": " + g.refusesMiddleware)
 	}
 }
 
@@ -23,7 +22,7 @@ func CheckMiddleware(caller string, g *Guard) {
 // while the request waits in a queue. Adapters call it, and promise to call
 // [Answer.Finish] if the answer needs that.
 //
-// ownStop says that the application writes a stopped request's body, from
+// customStop says that the application writes a stopped request's body, from
 // [Answer.Stop], so no Content-Type is set.
 //
 // It is generic so that it can copy src into memory that is reused: putting a
@@ -31,7 +30,7 @@ func CheckMiddleware(caller string, g *Guard) {
 func Start[S any, P interface {
 	*S
 	Source
-}](g *Guard, src S, response headers.Response, ownStop bool) Answer {
+}](g *Guard, src S, response headers.Response, customStop bool) Answer {
 	c, ok := g.calls.Get().(*call)
 	if !ok {
 		panic("weir: a Guard must come from NewGuard or NewLoginGuard")
@@ -42,7 +41,7 @@ func Start[S any, P interface {
 		c.req.src = copied
 	}
 	*copied = src
-	answer := c.answer(response, ownStop)
+	answer := c.answer(response, customStop)
 	*copied = *new(S)
 	c.keys.Clear()
 	g.calls.Put(c)
@@ -77,7 +76,7 @@ func (a Answer) Body() []byte {
 	return a.reply.body
 }
 
-// Stop describes a stopped request, if [Start] was given ownStop.
+// Stop describes a stopped request, if [Start] was given customStop.
 func (a Answer) Stop() Stop {
 	if a.reply == nil || a.reply.mediaType != "" {
 		return Stop{}

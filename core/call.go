@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/weir-go/weir/headers"
@@ -18,32 +17,39 @@ type call struct {
 	planner planner
 	req     Request
 	keys    keys.Buffer
-	// charged is set from a request's admission until its charges have an owner.
+	// charged is true while a panic would leave the request charged, with nobody to refund it.
 	charged bool
 
-	// These have an element for each rule that applies to the request.
+	// These have an element for each rule that the store is asked about.
 	limits  []*ruleLimit
 	ops     []store.Op
 	results []store.Result
-	// faults is the rules that could not be asked, in order.
-	faults []fault
+	// errors stop the request, and dryRunErrors are only reported. Both are in rule order.
+	errors, dryRunErrors []ruleError
+	// unlimited is the limits that admit everything. Only a peek lists them.
+	unlimited []*ruleLimit
 	// challenger is the rule that admits the request only with a challenge, if one does.
 	challenger *rule
 
-	quota      fields.Quota
-	scratch    fields.Scratch
-	lastDenial *reply
+	quota   fields.Quota
+	scratch fields.Scratch
+	// lastDenied is the reply to the last request that this call denied.
+	lastDenied *reply
+	// probe and probed are the memory of [call.repeatAfter].
+	probe  [1]store.Op
+	probed [1]store.Result
 }
 
-// fault is why a rule could not be asked: an error in its key or cost.
-type fault struct {
+// ruleError is why a rule has no result: its key or cost is in error, or the store failed closed.
+type ruleError struct {
 	limit *ruleLimit
-	key   []byte
-	err   error
+	// key is set only if the cost is more than the limit can ever admit.
+	key []byte
+	err error
 }
 
-// tooCostly looks at the key, because a key function could return ErrCostTooHigh too.
-func (f *fault) tooCostly() bool { return f.key != nil && errors.Is(f.err, ErrCostTooHigh) }
+// tooCostly does not go by err, because a key function could return ErrCostTooHigh too.
+func (e *ruleError) tooCostly() bool { return e.key != nil }
 
 // outcome is what became of a request. With the call's results, it is all that
 // responding and notifying need.
@@ -51,8 +57,8 @@ type outcome struct {
 	verdict verdict
 	// decisive indexes the result to describe, or is -1 if there is none.
 	decisive int
-	// fault is set unless the request was admitted or denied.
-	fault *fault
+	// cause is set unless the request was admitted or denied.
+	cause *ruleError
 }
 
 type verdict uint8
@@ -66,17 +72,17 @@ const (
 )
 
 // answer runs a request, tells observers of its outcome, and responds.
-func (c *call) answer(response headers.Response, ownStop bool) (answer Answer) {
+func (c *call) answer(response headers.Response, customStop bool) (answer Answer) {
 	g := c.guard
 	if !g.simple {
 		defer c.refundIfAbandoned()
 	}
 	out := c.run()
-	if g.observed() || len(c.faults) > 0 {
+	if g.observed() || len(c.errors)+len(c.dryRunErrors) > 0 {
 		c.notify(out)
 	}
 	if out.verdict != admitted {
-		return Answer{reply: c.stop(out, response, ownStop)}
+		return Answer{reply: c.stop(out, response, customStop)}
 	}
 	if out.decisive >= 0 {
 		answer.ctx = c.allow(out.decisive, response)
@@ -90,27 +96,19 @@ func (c *call) answer(response headers.Response, ownStop bool) (answer Answer) {
 
 // run is a request's whole path: plan, decide, wait, outcome.
 func (c *call) run() outcome {
-	g := c.guard
-	c.limits, c.ops, c.faults, c.challenger = c.limits[:0], c.ops[:0], c.faults[:0], nil
-	if g.skip != nil && !c.req.addressOnly() && g.skip(c.req) {
+	c.limits, c.ops, c.errors, c.dryRunErrors, c.challenger = c.limits[:0], c.ops[:0], c.errors[:0], c.dryRunErrors[:0], nil
+	if c.skipped() {
 		return outcome{verdict: admitted, decisive: -1}
 	}
-	if g.simple {
+	if c.guard.simple {
 		return c.runSimple()
 	}
 
-	c.planner.plan(c)
-	for again := true; again; again = c.planner.review(c) {
-		if out, found := c.faultOutcome(); found || len(c.ops) == 0 {
-			if out.verdict == tooCostly {
-				out.decisive = c.peekAtTooCostly()
-			}
-			return out
-		}
-		c.results = c.results[:len(c.ops)]
-		if err := g.store.Decide(c.storeContext(), c.ops, c.results, store.Charge); err != nil {
-			return c.unavailable(err)
-		}
+	if err := c.decide(store.Charge); err != nil {
+		return c.unavailable(err)
+	}
+	if len(c.errors) > 0 {
+		return c.errorOutcome()
 	}
 	if longest := c.longestDenial(); longest >= 0 {
 		return outcome{verdict: denied, decisive: longest}
@@ -126,19 +124,38 @@ func (c *call) run() outcome {
 	return outcome{verdict: admitted, decisive: c.tightest()}
 }
 
+func (c *call) skipped() bool { return c.guard.skip != nil && c.guard.skip(c.req) }
+
+// decide plans the request, and asks the store until the planner accepts the results.
+// A request and a peek differ only in its mode, so they cannot disagree.
+func (c *call) decide(mode store.Mode) error {
+	c.planner.plan(c, mode)
+	for len(c.ops) > 0 && (len(c.errors) == 0 || mode == store.Peek) {
+		c.results = c.results[:len(c.ops)]
+		if err := c.guard.store.Decide(c.storeContext(), c.ops, c.results, mode); err != nil {
+			return err
+		}
+		if again := c.planner.review(c); !again {
+			break
+		}
+	}
+	return nil
+}
+
 // runSimple is run for one rule in memory with nothing added, as an adapter's
 // Limit usually is. It takes a sixth off such a request.
 func (c *call) runSimple() outcome {
 	limit := c.guard.rules[0].own
 	key, _, err := c.keyFor(limit.rule)
 	if err != nil {
-		c.faults = append(c.faults, fault{limit: limit, err: err})
-		return outcome{invalid, -1, &c.faults[0]}
+		c.addError(ruleError{limit: limit, err: err})
+		return c.errorOutcome()
 	}
 	c.limits, c.ops, c.results = c.limits[:1], c.ops[:1], c.results[:1]
 	c.limits[0], c.ops[0].Key = limit, key
 	r := &c.results[0]
-	if r.Verdict, r.Now = limit.Counter.Take(c.guard.memory.Hash(key), algo.Request{Cost: 1, Charge: true}); !r.Allowed {
+	r.Verdict, r.Now = limit.Counter.Take(c.guard.memory.Hash(key), algo.Request{Cost: 1, Charge: true})
+	if !r.Allowed {
 		return outcome{verdict: denied}
 	}
 	return outcome{verdict: admitted}
@@ -152,41 +169,40 @@ func (c *call) storeContext() context.Context {
 	return c.req.Context()
 }
 
-// faultOutcome reports whether a fault stops the request, as a dry run's does not.
-// An error comes before a cost that is too high.
-func (c *call) faultOutcome() (out outcome, found bool) {
-	out.decisive = -1
-	for i := range c.faults {
-		switch f := &c.faults[i]; {
-		case f.limit.rule.DryRun:
-		case !f.tooCostly():
-			return outcome{invalid, -1, f}, true
-		case !found:
-			out, found = outcome{tooCostly, -1, f}, true
+// errorOutcome blames a key or cost that is in error before a cost that is too high.
+func (c *call) errorOutcome() outcome {
+	if cause := c.firstInvalid(); cause != nil {
+		return outcome{invalid, -1, cause}
+	}
+	return outcome{tooCostly, c.peekAtTooCostly(), &c.errors[0]}
+}
+
+// firstInvalid returns the first error that is not a cost too high, or nil.
+func (c *call) firstInvalid() *ruleError {
+	for i := range c.errors {
+		if !c.errors[i].tooCostly() {
+			return &c.errors[i]
 		}
 	}
-	return out, found
+	return nil
 }
 
 // peekAtTooCostly reads what is left, and indexes the tightest of the rules that could never
 // have room. It returns -1 if the store fails, or if one is Blocked and so has nothing to read.
 func (c *call) peekAtTooCostly() int {
-	blocked := slices.ContainsFunc(c.faults, func(f fault) bool { return !f.limit.rule.DryRun && f.limit.Stateless() })
+	blocked := slices.ContainsFunc(c.errors, func(e ruleError) bool { return e.limit.Stateless() })
 	c.results = c.results[:len(c.ops)]
 	if blocked || c.guard.store.Decide(c.storeContext(), c.ops, c.results, store.Peek) != nil {
 		return -1
 	}
 	best := -1
-	for _, f := range c.faults {
-		if i := c.indexOf(f.limit.rule); i >= 0 && (best < 0 || c.results[i].Remaining < c.results[best].Remaining) {
+	for _, e := range c.errors {
+		if i := c.indexOf(e.limit.rule); i >= 0 && (best < 0 || c.results[i].Remaining < c.results[best].Remaining) {
 			best = i
 		}
 	}
 	return best
 }
-
-// binds reports whether op i can deny or delay the request.
-func (c *call) binds(i int) bool { return !c.ops[i].Optional && !c.limits[i].rule.DryRun }
 
 // indexOf returns the index of a rule's op, or -1.
 func (c *call) indexOf(r *rule) int {
@@ -197,8 +213,8 @@ func (c *call) indexOf(r *rule) int {
 func (c *call) unavailable(err error) outcome {
 	for i := range c.ops {
 		if c.binds(i) {
-			c.faults = append(c.faults, fault{limit: c.limits[i].rule.own, err: err})
-			return outcome{unavailable, -1, &c.faults[len(c.faults)-1]}
+			c.addError(ruleError{limit: c.limits[i].rule.own, err: err})
+			return outcome{unavailable, -1, &c.errors[0]}
 		}
 	}
 	c.ops = c.ops[:0]
@@ -231,25 +247,6 @@ func (c *call) tightest() int {
 	return best
 }
 
-// wait sleeps until an admitted request's turn, and takes the wait off each result's Reset.
-func (c *call) wait() error {
-	for i := range c.ops {
-		if queued := &c.results[i]; queued.Wait > 0 && c.binds(i) {
-			ctx := c.req.Context()
-			if err := c.guard.queues.AwaitTurn(ctx, &c.ops[i], queued); err != nil {
-				queued.Charged = false // the queue has dealt with its place
-				c.refund(ctx)
-				return err
-			}
-			for j := range c.results {
-				r := &c.results[j]
-				r.Now, r.Reset = r.Now+queued.Wait, max(r.Reset-queued.Wait, 0)
-			}
-		}
-	}
-	return nil
-}
-
 // refundIfAbandoned is deferred. If the user's code panics before the handler, the request will not run.
 func (c *call) refundIfAbandoned() {
 	if c.charged {
@@ -261,6 +258,6 @@ func (c *call) refundIfAbandoned() {
 func (c *call) refund(ctx context.Context) {
 	c.charged = false
 	charges := new(reservation)
-	charges.open(&c.guard.engine, c.ops, c.results, nil)
+	charges.record(&c.guard.engine, c.ops, c.results, nil)
 	_ = charges.apply(ctx) // after a failure, the request only stays charged
 }

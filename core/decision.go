@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/wait"
 )
@@ -55,6 +56,11 @@ func decisionOf(limit *store.Limit, r *store.Result) Decision {
 func neverAdmitted(peeked store.Result) store.Result {
 	peeked.Allowed, peeked.Wait = false, 0
 	return peeked
+}
+
+// unlimitedResult is the answer of a limit that admits everything, which no store is asked for.
+func unlimitedResult(limit *store.Limit) store.Result {
+	return store.Result{Verdict: algo.Verdict{Allowed: true, Remaining: limit.Capacity}}
 }
 
 type decisionKey struct{}

@@ -1,9 +1,9 @@
 package core
 
 import (
-	"cmp"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -37,12 +37,11 @@ type family struct {
 	engine
 	// address is the key of a request that lacks its rule's key. It is the first
 	// guard's, so that such a request has one count on every route.
-	address *keys.Def
-	// login says that the guard is from [NewLoginGuard].
-	login      bool
+	address    *keys.Def
 	newPlanner func() planner
-	// notMiddleware says why the guard cannot stand in front of a route, or is nil.
-	notMiddleware error
+	finder     finder
+	// These say why the guard cannot stand in front of a route, or take further rules. They are empty if it can.
+	refusesMiddleware, refusesWith string
 
 	maxWait    time.Duration
 	skip       func(Request) bool
@@ -60,26 +59,74 @@ type family struct {
 func NewGuard(rules []Rule, opts ...Option) *Guard {
 	var faults problems.List
 	checkRules(&faults, rules)
-	s := configure(ruleGuards, opts, &faults)
+	s := configure(requests|quotaHeaders, opts, &faults)
 	format := fields.NewFormat(&faults, s.forms)
 	faults.Check("core.NewGuard")
-	g := newGuard(rules, s, format, ruleGuards)
-	g.newPlanner = func() planner { return rulePlanner{} }
+	g := newGuard(rules, s, format)
+	g.newPlanner, g.finder = func() planner { return rulePlanner{} }, ruleFinder{}
 	return g
 }
 
-func newGuard(rules []Rule, s settings, format fields.Format, built kind) *Guard {
-	g := &Guard{family: &family{
-		login: built == loginGuards, maxWait: s.maxWait, skip: s.skip, inContext: s.inContext, format: format, denialBody: s.denialBody,
-	}}
+// newGuard leaves the planner and the finder to its caller.
+func newGuard(rules []Rule, s settings, format fields.Format) *Guard {
+	g := &Guard{family: &family{maxWait: s.maxWait, skip: s.skip, inContext: s.inContext, format: format, denialBody: s.denialBody}}
 	g.start(s)
 	for _, r := range rules {
-		g.all = append(g.all, g.newRule(r, cmp.Or(s.shownAs, r.Name)))
+		g.all = append(g.all, g.newRule(r))
 	}
 	g.address = firstIPKey(g.all)
 	g.setRules(g.all)
 	g.warnOfUserKeys(0)
 	return g
+}
+
+// With returns a guard for one route. It applies g's rules, on the same counts,
+// and then these, all or nothing. Use it in place of g: a request that passes both
+// is charged twice.
+//
+// The two share a name, options, observers and [Status], and [Guard.Lookup] and
+// unblocking on either reach the rules of both. So a rule's name must be unique among
+// all the guards that come from one [NewGuard]. Call With once for each route, at
+// start-up. It panics if a rule is wrong, and on a login guard.
+func (g *Guard) With(rules ...Rule) *Guard {
+	var faults problems.List
+	if g.refusesWith != "" {
+		faults.Addf("%s", g.refusesWith)
+	} else if len(rules) == 0 {
+		return g
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	checkRules(&faults, rules)
+	for i, r := range rules {
+		if slices.ContainsFunc(g.all, hasName(r.Name)) {
+			faults.Addf("rule %d (%q): duplicate Name; a guard and all that With makes from it share their names, compared without case", i+1, r.Name)
+		}
+		if r.queues() && g.queue != nil {
+			faults.Addf("at most one rule may queue, but %q and %q are both LeakyBuckets", g.queue.Name, r.Name)
+		}
+	}
+	faults.Check("core.Guard.With")
+
+	added := make([]*rule, len(rules))
+	for i, r := range rules {
+		added[i] = g.newRule(r)
+	}
+	g.all = append(g.all, added...)
+	g.warnOfUserKeys(len(g.all) - len(added))
+	route := &Guard{family: g.family}
+	route.setRules(slices.Concat(g.rules, added)) // oldest first, so that all guards take their locks in one order
+	return route
+}
+
+func (f *family) allRules() []*rule {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clip(f.all)
+}
+
+func hasName(name string) func(*rule) bool {
+	return func(r *rule) bool { return strings.EqualFold(r.Name, name) }
 }
 
 // setRules readies a new guard, and works out all that follows from its rules.
@@ -88,7 +135,7 @@ func (g *Guard) setRules(rules []*rule) {
 	g.simple = len(rules) == 1 && rules[0].simple() && !g.shared
 	g.settles = slices.ContainsFunc(rules, func(r *rule) bool { return r.Settle != nil })
 	for _, r := range rules {
-		if r.queues() && !g.login { // a login's pair and device may both queue, since only one applies
+		if r.queues() {
 			g.queue = r
 		}
 	}
@@ -115,3 +162,21 @@ func firstIPKey(rules []*rule) *keys.Def {
 }
 
 func (g *Guard) warn(msg string, attrs ...slog.Attr) { g.log(slog.LevelWarn, msg, attrs...) }
+
+// warnOfUserKeys warns of each rule, from g.all[from] on, that brings a further
+// keyfunc.User key. [Client] has one User, which would find them all.
+func (g *Guard) warnOfUserKeys(from int) {
+	var first *rule
+	seen := map[any]bool{}
+	for i, r := range g.all {
+		for _, user := range r.key.Users {
+			if first == nil {
+				first = r
+			} else if !seen[user] && i >= from {
+				g.warn("two keyfunc.User keys read different values, so unblocking a user also clears whatever else has that ID; "+
+					"read what is not a user with keyfunc.Value", slog.String("rule", r.Name), slog.String("other_rule", first.Name))
+			}
+			seen[user] = true
+		}
+	}
+}

@@ -32,7 +32,7 @@ func NewLimiter(limit Limit, opts ...Option) *Limiter {
 	if limit == (Limit{}) {
 		faults.Addf("the limit is the zero Limit")
 	}
-	s := configure(limiters, opts, &faults)
+	s := configure(noFeatures, opts, &faults)
 	faults.Check("core.NewLimiter")
 
 	l := &Limiter{direct: s.store == nil && !limit.spec.Stateless() && !limit.holdsSlots()}
@@ -129,7 +129,7 @@ func (l *Limiter) decide(ctx context.Context, key string, op store.Op, mode stor
 		return neverAdmitted(left), err
 	}
 	if op.Limit.Unlimited() {
-		return store.Result{Verdict: algo.Verdict{Allowed: true, Remaining: op.Limit.Capacity}}, nil
+		return unlimitedResult(op.Limit), nil
 	}
 	b := buffers.Get().(*buffer)
 	defer buffers.Put(b)

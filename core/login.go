@@ -5,9 +5,12 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/weir-go/weir/internal/device"
+	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/login"
 	"github.com/weir-go/weir/internal/problems"
 )
 
@@ -77,9 +80,9 @@ type Challenge struct {
 }
 
 const (
-	// loginPolicy is all that a client is told: which layer denied it would
-	// reveal other people's attempts.
-	loginPolicy = "login"
+	// loginShownAs stands for every layer's name in responses. To say which layer
+	// denied an attempt would reveal other people's attempts.
+	loginShownAs = "login"
 
 	minSecret             = 32
 	defaultDeviceLifetime = 90 * 24 * time.Hour
@@ -94,26 +97,71 @@ const (
 // cannot slip through. It stays charged unless it succeeds or is canceled: see
 // [Attempt]. The middleware's denials carry Retry-After, but no quota headers.
 // After Begin, the handler writes its own.
-func NewLoginGuard(login Login, opts ...Option) *Guard {
+func NewLoginGuard(config Login, opts ...Option) *Guard {
 	var faults problems.List
-	login.check(&faults)
-	s := configure(loginGuards, opts, &faults)
+	config.check(&faults)
+	s := configure(requests, opts, &faults)
 	faults.Check("core.NewLoginGuard")
-
-	s.shownAs = loginPolicy
-	g := newGuard(login.rules(), s, 0, loginGuards)
-	l := newLayers(g.rules, login)
-	if len(login.DeviceSecrets) > 0 {
-		l.issuer = &device.Issuer{Guard: s.name, Lifetime: cmp.Or(login.DeviceLifetime, defaultDeviceLifetime)}
-		for _, secret := range login.DeviceSecrets {
-			l.issuer.Secrets = append(l.issuer.Secrets, bytes.Clone(secret))
-		}
+	if skip := s.skip; skip != nil {
+		s.skip = func(r Request) bool { return login.HasRequest(r.src) && skip(r) }
 	}
-	g.newPlanner = func() planner { return &loginPlanner{layers: l} }
-	if login.Account.def() == nil {
-		g.notMiddleware = errNoAccountKey
+
+	layerKeys := login.Keys(config.IP.def(), config.Account.def())
+	layers, rules := config.rules(layerKeys)
+	g := newGuard(rules, s, 0)
+	policy := &login.Policy{
+		Keys: layerKeys, Address: g.address, Issuer: config.issuer(s.name), Stamp: config.DeviceStamp, Now: g.now, Log: g.log,
+		Challenge: login.Challenge{Pair: config.Challenge.Pair, Account: config.Challenge.Account, IP: config.Challenge.IP},
+	}
+	var byLayer [login.Layers]*rule
+	for i, r := range g.rules {
+		policy.TurnOn(layers[i], r.own.Rule)
+		byLayer[layers[i]], r.shownAs = r, loginShownAs
+	}
+	g.newPlanner = func() planner { return &loginPlanner{login.Planner{Policy: policy}, byLayer} }
+	g.finder = loginFinder{policy}
+	g.queue = nil // the pair and the device may both queue, since an attempt meets only one of them
+	g.refusesWith = "a login guard takes no further rules; put another guard in front of it"
+	if config.Account.def() == nil {
+		g.refusesMiddleware = strings.TrimPrefix(login.ErrNoAccountKey.Error(), "weir: ")
 	}
 	return g
+}
+
+// rules returns the layers that are on, and a rule for each.
+func (l Login) rules(layerKeys [login.Layers]*keys.Def) (layers []login.Layer, rules []Rule) {
+	all := [login.Layers]Rule{
+		login.IP:      {Limit: cmp.Or(l.PerIP, SlidingCounter(100, time.Hour)), Penalty: l.Penalty},
+		login.Pair:    {Limit: cmp.Or(l.PerPair, SlidingLog(5, 15*time.Minute)), Penalty: l.Penalty},
+		login.Account: {Limit: cmp.Or(l.PerAccount, SlidingCounter(50, time.Hour))},
+		login.InARow:  {Limit: l.InARow},
+		login.Site:    {Limit: l.Challenge.Site},
+	}
+	if len(l.DeviceSecrets) > 0 {
+		all[login.Device].Limit, all[login.Devices].Limit = all[login.Pair].Limit, all[login.Account].Limit
+	}
+	if l.PerIPFor != nil {
+		all[login.IP].LimitFor = func(r Request) Limit { return l.PerIPFor(login.ClientAddress(r.src, l.IP.def())) }
+	}
+	for layer := range login.Layers {
+		if r := all[layer]; r.Limit != (Limit{}) {
+			r.Name, r.Key, r.DryRun = layer.String(), keys.Wrap[Key](layerKeys[layer]), l.DryRun
+			layers, rules = append(layers, layer), append(rules, r)
+		}
+	}
+	return layers, rules
+}
+
+// issuer returns nil unless devices can be trusted.
+func (l Login) issuer(guard string) *device.Issuer {
+	if len(l.DeviceSecrets) == 0 {
+		return nil
+	}
+	issuer := &device.Issuer{Guard: guard, Lifetime: cmp.Or(l.DeviceLifetime, defaultDeviceLifetime)}
+	for _, secret := range l.DeviceSecrets {
+		issuer.Secrets = append(issuer.Secrets, bytes.Clone(secret))
+	}
+	return issuer
 }
 
 func (l Login) check(faults *problems.List) {

@@ -1,15 +1,14 @@
 package core
 
 import (
-	"bytes"
 	"context"
-	"log/slog"
-	"math"
+	"errors"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir-go/weir/headers"
-	"github.com/weir-go/weir/internal/device"
+	"github.com/weir-go/weir/internal/login"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -34,28 +33,20 @@ type Attempt struct {
 	open *openAttempt
 }
 
-// openAttempt is an admitted attempt's charges. Behind middleware it is also the handler's context.
+// openAttempt is an admitted attempt, until it succeeds or is canceled. Behind middleware
+// it is also the handler's context, through which [AttemptFrom] finds it.
 type openAttempt struct {
 	context.Context
 	reservation
 	attempt Attempt
-	layers  *layers
-	outer   *openAttempt
-	buf     [3]store.Adjustment
-	// resets has a bit for each change that success turns from a refund into a reset.
-	resets    uint8
-	noAccount bool
-	// device is nil if success sets no cookie.
-	device *deviceCookie
-}
-
-// deviceCookie is what success needs to trust a browser.
-type deviceCookie struct {
-	browser *device.Browser
-	account string
+	success login.Success
+	// outer is the attempt of the nearest login middleware around this one.
+	outer *openAttempt
+	// response may be nil. cookie is the Set-Cookie value that success made, until it is sent.
 	response headers.Response
-	// unsent is the value of Set-Cookie, from success until it is taken.
-	unsent atomic.Pointer[string]
+	cookie   atomic.Pointer[string]
+	// changeBuf spares the three default layers an allocation.
+	changeBuf [3]store.Adjustment
 }
 
 type attemptKey struct{}
@@ -76,44 +67,60 @@ func AttemptFrom(ctx context.Context) *Attempt {
 	return nil
 }
 
-func (p *loginPlanner) admit(c *call, answer Answer, response headers.Response) Answer {
-	if answer.ctx == nil {
-		answer.ctx = c.req.Context()
-	}
-	answer.ctx = p.open(answer.ctx, c, response)
-	return answer
+// Begin charges a login attempt at an account from an address, before its password
+// is checked. Over HTTP, call the adapter's Begin, which also knows trusted devices.
+//
+// The account is keyed as [Client].Account is, on the same counts as the middleware's.
+// For a user who does not exist, pass the name that was typed. A denial is not an error.
+// An account that is blank or over 8 KiB is, and so is a store that fails closed; the
+// attempt is then not allowed. [WithSkip] does not apply, since there is no request to pick.
+func (g *Guard) Begin(ctx context.Context, addr netip.Addr, account string) (*Attempt, error) {
+	return g.BeginRequest(Request{login.WithoutRequest(ctx, addr)}, nil, account)
 }
 
-// open makes an admitted call's attempt.
-func (p *loginPlanner) open(ctx context.Context, c *call, response headers.Response) *openAttempt {
-	a := &openAttempt{Context: ctx, layers: p.layers}
-	a.outer, _ = c.req.src.Value(attemptKey{}).(*openAttempt)
-	a.attempt = Attempt{Allowed: true, Challenge: c.challenger != nil && !p.config.DryRun, TriesLeft: math.MaxInt, open: a}
-	a.open(&c.guard.engine, c.ops, c.results, a.buf[:0])
-	if len(c.ops) == 0 {
-		return a // it was skipped, so the planner's fields are another request's
+var errNotALogin = errors.New("weir: Begin needs a guard from NewLoginGuard")
+
+// BeginRequest is [Guard.Begin] for a request. Adapters call it. Success sets the
+// device cookie on response.
+func (g *Guard) BeginRequest(req Request, response headers.Response, account string) (*Attempt, error) {
+	if g == nil || g.family == nil {
+		return new(Attempt), errNotALogin
 	}
-	a.noAccount = len(p.who.key) == 0
-	for i := range c.ops {
-		layer := c.limits[i].rule
-		if layer == p.pair || layer == p.device {
-			a.attempt.TriesLeft = int(c.results[i].Remaining)
-		}
-		if !a.noAccount && (layer == p.pair || layer == p.device || layer == p.inARow) {
-			a.resets |= 1 << i
-		}
+	c := g.calls.Get().(*call)
+	p, ok := c.planner.(*loginPlanner)
+	if !ok {
+		return new(Attempt), errNotALogin
 	}
-	if p.inARow != nil && !p.inARow.own.Stateless() && c.indexOf(p.device) >= 0 { // it was not charged, but success resets it
-		a.resets |= 1 << len(a.changes)
-		a.changes = append(a.changes, store.Adjustment{
-			Target:    store.Target{Limit: p.inARow.own.Limit, Key: bytes.Clone(p.who.key)},
-			DecidedBy: c.results[len(c.ops)-1].DecidedBy, // in an outage, the count to reset is in memory
-		})
+	pooled := c.req // Start copies each request into this one's source, so it is put back
+	c.req = req
+	attempt, err := p.begin(c, response, account)
+	c.req = pooled
+	p.login.ForgetAccount()
+	c.keys.Clear()
+	g.calls.Put(c)
+	return attempt, err
+}
+
+// begin is [call.answer] for Begin, which returns an attempt and writes no response.
+func (p *loginPlanner) begin(c *call, response headers.Response, account string) (*Attempt, error) {
+	if err := p.login.UseAccount(account); err != nil {
+		return new(Attempt), err
 	}
-	if p.browser != nil {
-		a.device = &deviceCookie{browser: p.browser, account: p.who.name, response: response}
+	defer c.refundIfAbandoned()
+	out := c.run()
+	c.notify(out)
+	switch out.verdict {
+	case admitted:
+		open := p.newAttempt(c.req.Context(), c, response)
+		c.charged = false
+		return &open.attempt, nil
+	case denied:
+		return &Attempt{RetryAfter: time.Duration(c.results[out.decisive].Wait)}, nil
+	case tooCostly: // a layer is Blocked
+		return new(Attempt), nil
+	default:
+		return new(Attempt), out.cause.err
 	}
-	return a
 }
 
 // Succeeded reports that the password was right. Over HTTP it also sets the device
@@ -124,10 +131,11 @@ func (a *Attempt) Succeeded() {
 	}
 	a.open.succeed()
 	for open := a.open; open != nil; open = open.outer {
-		if d := open.device; d != nil && d.response != nil {
-			if cookie := d.unsent.Swap(nil); cookie != nil {
-				d.response.Add("Set-Cookie", *cookie)
-			}
+		if open.response == nil {
+			continue
+		}
+		if cookie := open.cookie.Swap(nil); cookie != nil {
+			open.response.Add("Set-Cookie", *cookie)
 		}
 	}
 }
@@ -146,38 +154,26 @@ func (a *Attempt) Cancel() {
 // Succeeded is [Attempt.Succeeded] for the attempt that ctx belongs to, but it returns the
 // value of a Set-Cookie field, or "". Adapters call it; a handler calls its adapter's Succeeded.
 func Succeeded(ctx context.Context) (cookie string) {
-	a, _ := ctx.Value(attemptKey{}).(*openAttempt)
-	for a.succeed(); a != nil && cookie == ""; a = a.outer {
-		if a.device != nil {
-			if unsent := a.device.unsent.Swap(nil); unsent != nil {
-				cookie = *unsent
-			}
+	nearest, _ := ctx.Value(attemptKey{}).(*openAttempt)
+	nearest.succeed()
+	for open := nearest; open != nil; open = open.outer {
+		if cookie := open.cookie.Swap(nil); cookie != nil {
+			return *cookie
 		}
 	}
-	return cookie
+	return ""
 }
 
+// succeed ends this attempt and those around it, and makes their cookies.
 func (a *openAttempt) succeed() {
 	if a == nil || !a.close() {
 		return
 	}
 	a.outer.succeed()
-	if a.noAccount {
-		a.layers.account.warning.Do(func() {
-			a.engine.log(slog.LevelWarn, "a login succeeded with no account, so accounts are not protected; check the field given to keyfunc.Account")
-		})
-	}
-	for i := range a.changes {
-		if a.resets&(1<<i) != 0 {
-			a.changes[i].Kind = store.Reset
-		}
-	}
+	a.success.Reset(a.changes)
 	_ = a.apply(a.Context) // after a failure, the attempt only stays charged
-	if d := a.device; d != nil {
-		// The stamp is asked for afresh, since the handler may have changed the password.
-		if stamp, ok := a.layers.stamp(a.Context, a.engine, d.account); ok {
-			cookie := d.browser.Trust(stamp, a.engine.now())
-			d.unsent.Store(&cookie)
-		}
+	if value := a.success.Cookie(a.Context); value != "" {
+		cookie := value // so that only a cookie allocates
+		a.cookie.Store(&cookie)
 	}
 }

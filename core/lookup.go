@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
 )
@@ -51,6 +53,25 @@ type Standing struct {
 	// Challenge says that a login's rule would challenge the next attempt. [Guard.Peek] does not set it.
 	Challenge bool
 }
+
+// A finder tells Lookup, Unblock and Status what a guard's rules alone do not.
+type finder interface {
+	// Locate completes the target of a key that was found from a client, as the planner would.
+	Locate(*store.Target, keys.Client)
+	// Members returns a target with no Key for each owner whose keys the client stands for.
+	Members(*store.Limit, keys.Client) []store.Target
+	// WouldChallenge reports whether the result of a peek means that the next request is challenged.
+	WouldChallenge(*store.Limit, store.Result) bool
+	describe(*Status)
+}
+
+// ruleFinder is for rules that apply as they are written, so it has nothing to add.
+type ruleFinder struct{}
+
+func (ruleFinder) Locate(*store.Target, keys.Client)                {}
+func (ruleFinder) Members(*store.Limit, keys.Client) []store.Target { return nil }
+func (ruleFinder) WouldChallenge(*store.Limit, store.Result) bool   { return false }
+func (ruleFinder) describe(*Status)                                 {}
 
 // Lookup returns a client's standing under each rule that it finds, and charges
 // nothing. It has no request to give LimitFor, so for a rule with tiers it returns
@@ -140,7 +161,7 @@ func (g *Guard) unblock(ctx context.Context, client Client, rules []*rule) error
 type match struct {
 	store.Target
 	rule *rule
-	// keyless says that Key is an address, under which the rule counts requests that lack its own key.
+	// keyless says that Key is an address, under which the rule counts requests that lack its key.
 	keyless bool
 }
 
@@ -148,25 +169,27 @@ type match struct {
 func (m *match) allMembers() bool { return m.Key == nil }
 
 func (g *Guard) find(c Client, rules []*rule) (found []match, _ error) {
-	client, planner := keys.Client(c), g.newPlanner()
+	client := keys.Client(c)
 	if strings.TrimSpace(c.Address) != "" && !keys.ParseClientAddress(c.Address).IsValid() {
 		return nil, fmt.Errorf("weir: %.64q is not an IP address", c.Address)
 	}
 	for _, r := range rules {
-		own, global := r.key.Find(client), r.key.Find(keys.Client{})
-		for _, key := range own {
+		given, global := r.key.Find(client), r.key.Find(keys.Client{})
+		for _, key := range given {
 			if !containsKey(global, key) {
-				found = append(found, match{planner.target(r, key, client), r, false})
+				t := store.Target{Limit: r.own.Limit, Key: key}
+				g.finder.Locate(&t, client)
+				found = append(found, match{t, r, false})
 			}
 		}
 		for _, key := range g.address.Find(client) {
-			if r.key.Scope != keys.AllClients && !containsKey(own, key) {
+			if r.key.Scope != keys.AllClients && !containsKey(given, key) {
 				found = append(found, match{store.Target{Limit: r.own.Limit, Key: key}, r, true})
 			}
 		}
 	}
 	for _, r := range rules {
-		for _, t := range planner.owned(r, client) {
+		for _, t := range g.finder.Members(r.own.Limit, client) {
 			found = append(found, match{t, r, false})
 		}
 	}
@@ -183,20 +206,17 @@ func containsKey(all [][]byte, key []byte) bool {
 // unitOp asks for a cost of one, as a request would.
 func (g *Guard) unitOp(t store.Target, limit *store.Limit) store.Op {
 	op := store.Op{Target: t, Cost: 1}
-	if op.Limit = limit; limit.Queues() {
+	op.Limit = limit
+	if limit.Queues() {
 		op.MaxWait = int64(g.maxWait)
 	}
 	return op
 }
 
-// standing describes the result of a peek.
-func (g *Guard) standing(r *rule, key string, limit *store.Limit, result store.Result) Standing {
-	s := Standing{Rule: r.Name, DryRun: r.DryRun, Key: key, Limit: Limit{limit.Spec}, Decision: decisionOf(limit, &result)}
-	if p, ok := g.newPlanner().(*loginPlanner); ok && (result.Allowed || r == p.site) {
-		result.Remaining-- // as the attempt's charge would leave it
-		s.Challenge = p.challenges(&ruleLimit{Limit: limit, rule: r}, &result)
-	}
-	return s
+// newStanding describes the result of a peek.
+func newStanding(r *rule, key []byte, limit *store.Limit, peeked store.Result) Standing {
+	shown, _ := keys.Show(key)
+	return Standing{Rule: r.Name, DryRun: r.DryRun, Key: shown, Limit: Limit{limit.Spec}, Decision: decisionOf(limit, &peeked)}
 }
 
 // blockedMembers includes those that are challenged, and puts the longest wait first.
@@ -206,25 +226,27 @@ func (g *Guard) blockedMembers(ctx context.Context, m match) (blocked []Standing
 		return nil, err
 	}
 	slices.SortFunc(results, func(a, b store.Result) int { return cmp.Compare(b.Wait, a.Wait) })
-	owner, _ := keys.Show(m.Owner)
 	for _, r := range results {
-		if s := g.standing(m.rule, owner, m.Limit, r); !r.Allowed || s.Challenge {
-			s.Current = true
+		s := newStanding(m.rule, m.Owner, m.Limit, r)
+		s.Current, s.Challenge = true, g.finder.WouldChallenge(m.Limit, r)
+		if !r.Allowed || s.Challenge {
 			blocked = append(blocked, s)
 		}
 	}
 	return blocked, nil
 }
 
+// standings returns one for each limit that sees the key's usage. If none does, it returns that of the rule's own limit.
 func (g *Guard) standings(ctx context.Context, m match) (shown []Standing, _ error) {
 	var unused []Standing
 	anyUsed := false
-	key, _ := keys.Show(m.Key)
 	limits, last := g.limitsOf(m)
 	for _, limit := range limits {
 		if limit.Stateless() {
 			if !limit.Unlimited() && limit == m.Limit && !m.keyless {
-				unused = append(unused, Standing{Rule: m.rule.Name, DryRun: m.rule.DryRun, Key: key, Limit: Blocked(), Current: !limit.Rule.Tiered})
+				s := newStanding(m.rule, m.Key, limit, store.Result{})
+				s.Current = !limit.Rule.Tiered
+				unused = append(unused, s)
 			}
 			continue
 		}
@@ -232,8 +254,8 @@ func (g *Guard) standings(ctx context.Context, m match) (shown []Standing, _ err
 		if err := g.store.Decide(ctx, ops, out, store.Peek); err != nil {
 			return nil, err
 		}
-		s := g.standing(m.rule, key, limit, out[0])
-		s.Current = limit.Spec == last
+		s := newStanding(m.rule, m.Key, limit, out[0])
+		s.Current, s.Challenge = limit.Spec == last, g.finder.WouldChallenge(limit, out[0])
 		// The current tier shows even with no usage, or an earlier one would pass for the client's.
 		if used := s.Decision.ResetAfter > 0; used || s.Current {
 			shown, anyUsed = append(shown, s), anyUsed || used
@@ -247,4 +269,36 @@ func (g *Guard) standings(ctx context.Context, m match) (shown []Standing, _ err
 		return unused, nil
 	}
 	return shown, nil
+}
+
+// limitsOf returns the limits that may see a key's usage, smallest first, and the
+// one that it was last charged under, if that is known. It adds none to the rule's cache.
+func (g *Guard) limitsOf(m match) (limits []*store.Limit, last algo.Spec) {
+	own := m.rule.own.Limit
+	if m.rule.tiers == nil {
+		return []*store.Limit{own}, own.Spec
+	}
+	charged, last := g.store.Tiers(m.Target)
+	found, shapes := map[algo.Spec]*store.Limit{own.Spec: own}, map[algo.Spec]bool{own.Shape(): true}
+	add := func(spec algo.Spec) {
+		if found[spec] == nil {
+			found[spec], shapes[spec.Shape()] = own.Rule.NewLimit(spec), true
+		}
+	}
+	for _, spec := range charged {
+		add(spec)
+	}
+	for _, spec := range m.rule.tiers.Few() {
+		if shapes[spec.Shape()] {
+			add(spec)
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), byCapacity), last
+}
+
+func byCapacity(a, b *store.Limit) int {
+	if a.Capacity != b.Capacity {
+		return cmp.Compare(a.Capacity, b.Capacity)
+	}
+	return cmp.Compare(Limit{a.Spec}.String(), Limit{b.Spec}.String())
 }

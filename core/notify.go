@@ -14,12 +14,15 @@ import (
 // notify tells observers, and the log, of each rule that shaped an outcome.
 func (c *call) notify(out outcome) {
 	g := c.guard
-	for i := range c.faults {
-		if f := &c.faults[i]; f == out.fault || f.limit.rule.DryRun || out.verdict == tooCostly {
-			c.notifyOfFault(f, out)
+	for i := range c.dryRunErrors {
+		c.notifyOfError(&c.dryRunErrors[i], out)
+	}
+	for i := range c.errors {
+		if e := &c.errors[i]; e == out.cause || out.verdict == tooCostly {
+			c.notifyOfError(e, out)
 		}
 	}
-	if out.fault != nil || !g.observed() {
+	if out.cause != nil || !g.observed() {
 		return
 	}
 	for i := range c.ops {
@@ -40,33 +43,34 @@ func (c *call) notify(out outcome) {
 	}
 }
 
-// notifyOfFault logs only a fault in the program, not one of the client or the store.
-func (c *call) notifyOfFault(f *fault, out outcome) {
-	r := f.limit.rule
-	event := Event{Rule: r.Name, Outcome: Failed, DryRun: r.DryRun, Decisive: f == out.fault, Limit: Limit{f.limit.Spec}, Err: f.err}
+// notifyOfError logs only an error of the program, not one of the client or the store.
+func (c *call) notifyOfError(e *ruleError, out outcome) {
+	r := e.limit.rule
+	event := Event{Rule: r.Name, Outcome: Failed, DryRun: r.DryRun, Decisive: e == out.cause, Limit: Limit{e.limit.Spec}, Err: e.err}
 	switch {
-	case errors.As(f.err, new(*keys.RequestError)):
+	case errors.As(e.err, new(*keys.RequestError)):
 		event.Outcome = Refused
-	case f.tooCostly():
+	case e.tooCostly():
 		event.Outcome = Denied
 		if i := c.indexOf(r); i >= 0 && out.decisive >= 0 {
 			result := neverAdmitted(c.results[i])
-			event.Decision = decisionOf(f.limit.Limit, &result)
+			event.Decision = decisionOf(e.limit.Limit, &result)
 		}
-	case !c.canceled(f) && (!event.Decisive || out.verdict != unavailable):
+	case !c.canceled(e) && (!event.Decisive || out.verdict != unavailable):
 		r.errorLog.Do(func() {
 			c.guard.log(slog.LevelError, "a rule could not be applied to a request",
-				slog.String("rule", r.Name), slog.Bool("dry_run", r.DryRun), slog.Any("error", f.err))
+				slog.String("rule", r.Name), slog.Bool("dry_run", r.DryRun), slog.Any("error", e.err))
 		})
 	}
-	c.emit(&event, r, f.key)
+	c.emit(&event, r, e.key)
 }
 
 // emit gives a denial a Client only if that finds the key again.
 func (c *call) emit(e *Event, r *rule, key []byte) {
 	c.guard.emit(e, c.req.Context, func() {
 		shown, client := keys.Show(key)
-		if e.Key = shown; containsKey(r.key.Find(client), key) || containsKey(c.guard.address.Find(client), key) {
+		e.Key = shown
+		if containsKey(r.key.Find(client), key) || containsKey(c.guard.address.Find(client), key) {
 			e.Client = Client(client)
 		}
 	})

@@ -16,21 +16,19 @@ const maxNameLength = 64
 // Option configures a [Limiter] or a [Guard]. One that does not apply to what
 // is being built makes the constructor panic.
 type Option struct {
-	name      string
-	appliesTo kind
-	apply     func(*settings, *problems.List)
+	name  string
+	needs features
+	apply func(*settings, *problems.List)
 }
 
-// kind is a set of the things that take options.
-type kind uint8
+// features is what an option needs of the limiter or guard that it is given to.
+type features uint8
 
 const (
-	limiters kind = 1 << iota
-	ruleGuards
-	loginGuards
+	requests     features = 1 << iota // it decides requests, as every guard does
+	quotaHeaders                      // its responses tell what is left
 
-	guards   = ruleGuards | loginGuards
-	everyone = limiters | guards
+	noFeatures features = 0
 )
 
 type settings struct {
@@ -44,17 +42,15 @@ type settings struct {
 	denialBody func(headers.Denial) (string, []byte)
 	skip       func(Request) bool
 	inContext  bool
-	// shownAs, if set, stands for every rule's name in responses.
-	shownAs string
 }
 
-func configure(built kind, opts []Option, faults *problems.List) settings {
+func configure(has features, opts []Option, faults *problems.List) settings {
 	s := settings{maxKeys: memory.DefaultMaxKeys, maxWait: limits.DefaultMaxWait, forms: []headers.Form{headers.Draft11}}
 	for i, opt := range opts {
 		switch {
 		case opt.apply == nil:
 			faults.Addf("option %d is the zero Option", i+1)
-		case opt.appliesTo&built == 0:
+		case opt.needs&has != opt.needs:
 			faults.Addf("%s does not apply here", opt.name)
 		default:
 			opt.apply(&s, faults)
@@ -81,7 +77,7 @@ func checkSet(faults *problems.List, option string, set bool) {
 
 // WithName names a limiter or guard, in logs and metrics and in a shared store.
 func WithName(name string) Option {
-	return Option{"WithName", everyone, func(s *settings, faults *problems.List) {
+	return Option{"WithName", noFeatures, func(s *settings, faults *problems.List) {
 		checkName(faults, "WithName's name", name)
 		s.name = name
 	}}
@@ -91,7 +87,7 @@ func WithName(name string) Option {
 // monotonic. The clock is read under a lock, so it must not call Weir. Waiting
 // still takes real time, and a shared store keeps to its own clock.
 func WithClock(now func() time.Time) Option {
-	return Option{"WithClock", everyone, func(s *settings, faults *problems.List) {
+	return Option{"WithClock", noFeatures, func(s *settings, faults *problems.List) {
 		checkSet(faults, "WithClock", now != nil)
 		s.clock = now
 	}}
@@ -102,7 +98,7 @@ func WithClock(now func() time.Time) Option {
 // least, so a flood of new keys does not free a blocked one. It can make a
 // partly used one start afresh. Dropping a live key is logged.
 func WithMaxKeys(n int) Option {
-	return Option{"WithMaxKeys", everyone, func(s *settings, faults *problems.List) {
+	return Option{"WithMaxKeys", noFeatures, func(s *settings, faults *problems.List) {
 		if n < 1 {
 			faults.Addf("WithMaxKeys must be at least 1, not %d", n)
 		}
@@ -113,7 +109,7 @@ func WithMaxKeys(n int) Option {
 // WithLogger sends warnings and errors to logger in place of slog's default.
 // Each kind is logged at most once a minute.
 func WithLogger(logger *slog.Logger) Option {
-	return Option{"WithLogger", everyone, func(s *settings, faults *problems.List) {
+	return Option{"WithLogger", noFeatures, func(s *settings, faults *problems.List) {
 		checkSet(faults, "WithLogger", logger != nil)
 		s.logger = logger
 	}}
@@ -123,7 +119,7 @@ func WithLogger(logger *slog.Logger) Option {
 // queue, 30 s by default, and never over half of an http.Server's WriteTimeout. A
 // request that would wait longer gets a 429.
 func WithMaxWait(d time.Duration) Option {
-	return Option{"WithMaxWait", guards, func(s *settings, faults *problems.List) {
+	return Option{"WithMaxWait", requests, func(s *settings, faults *problems.List) {
 		if d < 0 {
 			faults.Addf("WithMaxWait must not be negative, not %v", d)
 		}
@@ -134,12 +130,12 @@ func WithMaxWait(d time.Duration) Option {
 // WithHeaders chooses a guard's quota headers, [headers.Draft11] by default.
 // With no forms it sends none. Retry-After is always sent.
 func WithHeaders(forms ...headers.Form) Option {
-	return Option{"WithHeaders", ruleGuards, func(s *settings, _ *problems.List) { s.forms = forms }}
+	return Option{"WithHeaders", quotaHeaders, func(s *settings, _ *problems.List) { s.forms = forms }}
 }
 
 // WithDenialBody replaces the body of a guard's 429, on every framework.
 func WithDenialBody(render func(headers.Denial) (mediaType string, body []byte)) Option {
-	return Option{"WithDenialBody", guards, func(s *settings, faults *problems.List) {
+	return Option{"WithDenialBody", requests, func(s *settings, faults *problems.List) {
 		checkSet(faults, "WithDenialBody", render != nil)
 		s.denialBody = render
 	}}
@@ -147,7 +143,7 @@ func WithDenialBody(render func(headers.Denial) (mediaType string, body []byte))
 
 // WithSkip lets the requests that skip picks pass all of a guard's rules, uncounted.
 func WithSkip(skip func(Request) bool) Option {
-	return Option{"WithSkip", guards, func(s *settings, faults *problems.List) {
+	return Option{"WithSkip", requests, func(s *settings, faults *problems.List) {
 		checkSet(faults, "WithSkip", skip != nil)
 		s.skip = skip
 	}}
@@ -157,5 +153,5 @@ func WithSkip(skip func(Request) bool) Option {
 // [DecisionFrom]. It is off by default because net/http must copy a request to
 // change its context.
 func WithDecisionInContext() Option {
-	return Option{"WithDecisionInContext", guards, func(s *settings, _ *problems.List) { s.inContext = true }}
+	return Option{"WithDecisionInContext", requests, func(s *settings, _ *problems.List) { s.inContext = true }}
 }

@@ -3,8 +3,8 @@ package core
 import (
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -19,82 +19,48 @@ func (g *Guard) Peek(req Request) ([]Standing, error) {
 	if req.src == nil {
 		return nil, errors.New("weir: Peek was given the zero Request")
 	}
-	if g.skip != nil && g.skip(req) {
-		return nil, nil
-	}
 	c := g.newCall() // a pooled call owns its source, and would overwrite the caller's
 	c.req = req
-	standings, err := c.planPeek()
-	if err != nil || len(c.ops) == 0 {
-		return standings, err
+	if c.skipped() {
+		return nil, nil
 	}
-	results := c.results[:len(c.ops)]
-	if err := g.store.Decide(c.storeContext(), c.ops, results, store.Peek); err != nil {
+	err := c.decide(store.Peek)
+	if e := c.firstInvalid(); e != nil {
+		return nil, fmt.Errorf("weir: rule %q: %w", e.limit.rule.Name, e.err)
+	}
+	if err != nil {
 		return nil, err
 	}
-	next := 0
-	for i := range standings {
-		if s := &standings[i]; !s.Limit.spec.Stateless() {
-			s.Decision = decisionOf(c.ops[next].Limit, &results[next])
-			next++
-		}
-	}
-	return standings, nil
+	return c.standings(), nil
 }
 
-// planPeek returns a standing for each rule that applies. For each that needs the
-// store's decision, it adds an op.
-func (c *call) planPeek() (standings []Standing, _ error) {
-	if c.guard.login {
-		return c.planLoginPeek()
+// standings describes a peek, in rule order.
+func (c *call) standings() (all []Standing) {
+	byRule := map[*rule]Standing{}
+	add := func(limit *ruleLimit, key []byte, r store.Result) {
+		s := newStanding(limit.rule, key, limit.Limit, r)
+		s.Current = true
+		byRule[limit.rule] = s
+	}
+	for i, limit := range c.limits {
+		add(limit, c.ops[i].Key, c.results[i])
+	}
+	for _, e := range slices.Concat(c.errors, c.dryRunErrors) {
+		if e.tooCostly() { // at a cost of one, that is a Blocked limit
+			add(e.limit, e.key, store.Result{})
+		}
+	}
+	for _, limit := range c.unlimited {
+		key, _, err := c.keyFor(limit.rule)
+		if err != nil {
+			key = nil // a request on this tier needs none
+		}
+		add(limit, key, unlimitedResult(limit.Limit))
 	}
 	for _, r := range c.guard.rules {
-		if r.Skip != nil && r.Skip(c.req) {
-			continue
+		if s, ok := byRule[r]; ok {
+			all = append(all, s)
 		}
-		limit := r.own
-		if r.LimitFor != nil {
-			limit = c.guard.limitFor(r, r.LimitFor(c.req).spec)
-		}
-		key, scope, err := c.keyFor(r)
-		switch {
-		case err != nil && limit.Unlimited(): // a request on this tier needs no key
-			key = nil
-		case err != nil && r.DryRun:
-			continue
-		case err != nil:
-			return nil, keyError(r, err)
-		case !limit.Stateless():
-			c.addOp(limit, key, scope)
-		}
-		standings = append(standings, currentStanding(limit, key))
 	}
-	return standings, nil
-}
-
-// planLoginPeek asks the planner, since the cookie decides which of a login's rules apply.
-func (c *call) planLoginPeek() (standings []Standing, _ error) {
-	c.planner.plan(c)
-	for i, limit := range c.limits {
-		standings = append(standings, currentStanding(limit, c.ops[i].Key))
-	}
-	for _, f := range c.faults {
-		if !f.tooCostly() {
-			return nil, keyError(f.limit.rule, f.err)
-		}
-		standings = append(standings, currentStanding(f.limit, f.key))
-	}
-	return standings, nil
-}
-
-func keyError(r *rule, err error) error { return fmt.Errorf("weir: rule %q: %w", r.Name, err) }
-
-// currentStanding lacks its Decision unless the limit is stateless.
-func currentStanding(limit *ruleLimit, key []byte) Standing {
-	shown, _ := keys.Show(key)
-	s := Standing{Rule: limit.rule.Name, DryRun: limit.rule.DryRun, Key: shown, Limit: Limit{limit.Spec}, Current: true}
-	if limit.Unlimited() { // the zero Decision is a blocked one's: denied, with a limit of zero
-		s.Decision = Decision{Allowed: true, Limit: int(limit.Capacity), Remaining: int(limit.Capacity)}
-	}
-	return s
+	return all
 }

@@ -66,14 +66,14 @@ func (r Request) Source() Source { return r.src }
 func (r Request) Context() context.Context { return r.src.Context() }
 
 // Method returns the HTTP method.
-func (r Request) Method() string { return r.own(r.src.Method()) }
+func (r Request) Method() string { return r.keep(r.src.Method()) }
 
 // Host returns the host that the client asked for, in lower case.
-func (r Request) Host() string { return r.own(strings.ToLower(r.src.Host())) }
+func (r Request) Host() string { return r.keep(strings.ToLower(r.src.Host())) }
 
 // Path returns the URL's decoded path. Routers accept several spellings of one path, so
 // attach a limit to a route in preference to comparing paths.
-func (r Request) Path() string { return r.own(r.src.Path()) }
+func (r Request) Path() string { return r.keep(r.src.Path()) }
 
 // Route returns the route's pattern, or "" if the router has not matched one yet.
 func (r Request) Route() string { return r.src.Route() }
@@ -84,24 +84,26 @@ func (r Request) Peer() netip.Addr { return keys.Plain(r.src.Peer()) }
 
 // Header returns the first line of a header, or "".
 func (r Request) Header(name string) string {
-	if name = textproto.CanonicalMIMEHeaderKey(name); name == "Host" {
+	name = textproto.CanonicalMIMEHeaderKey(name)
+	if name == "Host" {
 		return r.Host() // net/http keeps it apart
 	}
 	line, _ := r.src.HeaderLine(name, 0)
-	return r.own(line)
+	return r.keep(line)
 }
 
 // Query returns the first value of a query parameter, or "".
 func (r Request) Query(name string) string {
 	values, _ := url.ParseQuery(r.src.RawQuery()) // as URL.Query does, skip what does not parse
-	return r.own(values.Get(name))
+	return r.keep(values.Get(name))
 }
 
 // Value returns what earlier middleware stored under key: with gin's or echo's
 // Set, in fiber's Locals, or in the context. It is nil if there is nothing.
 func (r Request) Value(key any) any { return r.src.Value(key) }
 
-func (r Request) own(s string) string {
+// keep returns s in memory that the framework will not reuse.
+func (r Request) keep(s string) string {
 	if r.src.Borrowed() {
 		return strings.Clone(s)
 	}

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"runtime"
 	"sync/atomic"
@@ -9,18 +10,67 @@ import (
 	"github.com/weir-go/weir/internal/store"
 )
 
+// Reservation is a [Limiter]'s decision on a charge that can still be changed.
+// Only the first Settle or Release counts, and on a denial none does.
+type Reservation struct {
+	Decision
+	// open is nil if there is nothing to settle.
+	open *reservation
+}
+
+// Reserve charges key an estimate, which the caller corrects once it knows the
+// true cost. Like [Limiter.AllowN] it never waits, and a denial is not an error.
+//
+// An estimate of zero is admitted only while a unit is left. Under [InFlight],
+// the reservation holds that many slots until it is settled.
+func (l *Limiter) Reserve(ctx context.Context, key string, estimate int) (*Reservation, error) {
+	op := store.Op{Target: store.Target{Limit: l.limit, Key: []byte(key)}, Cost: int64(estimate)}
+	op.AllowDebit()
+	result, err := l.decide(ctx, key, op, store.Charge)
+	r := new(Reservation)
+	if err == nil || errors.Is(err, ErrCostTooHigh) {
+		r.Decision = decisionOf(l.limit, &result)
+	}
+	if r.Allowed && !l.limit.Stateless() {
+		r.open = new(reservation)
+		r.open.record(&l.engine, []store.Op{op}, []store.Result{result}, nil)
+	}
+	l.notify(ctx, key, &result, 0, err)
+	return r, err
+}
+
+// Settle makes cost the final one. Less than the estimate is a refund. More is
+// charged whatever is left, and the key is denied until it has room again.
+// Under [InFlight], any cost frees the slots.
+//
+// A negative cost is an error, and leaves the reservation open. Settle works
+// even if ctx has ended.
+func (r *Reservation) Settle(ctx context.Context, cost int) error {
+	if cost < 0 {
+		return errNegativeCost
+	}
+	if r == nil || r.open == nil || !r.open.close() {
+		return nil
+	}
+	r.open.changes[0].Settle(int64(cost))
+	return r.open.apply(ctx)
+}
+
+// Release gives the whole charge back.
+func (r *Reservation) Release(ctx context.Context) error { return r.Settle(ctx, 0) }
+
 // reservation is the charges of an admitted request, which stay open until it is settled.
 type reservation struct {
 	engine *engine
-	// changes starts as what would give each op's charge back. Its owner may edit it.
+	// changes starts as the refund of each op's charge. Whoever holds the reservation edits it before apply.
 	changes []store.Adjustment
 	settled atomic.Bool
 	// cleanup frees the slots of a reservation that is dropped.
 	cleanup runtime.Cleanup
 }
 
-// open records what ops were charged. buf is memory for that, or nil.
-func (r *reservation) open(e *engine, ops []store.Op, results []store.Result, buf []store.Adjustment) {
+// record notes what ops were charged. buf is memory for that, or nil.
+func (r *reservation) record(e *engine, ops []store.Op, results []store.Result, buf []store.Adjustment) {
 	r.engine, r.changes = e, store.UndoAll(buf, ops, results)
 	var slots []store.Adjustment
 	for i := range r.changes {

@@ -3,10 +3,15 @@ package core
 import (
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/fields"
 	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/limits"
 	"github.com/weir-go/weir/internal/memory"
 	"github.com/weir-go/weir/internal/problems"
+	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/throttle"
 )
 
@@ -40,6 +45,41 @@ type Rule struct {
 	Settle func(Result) int
 }
 
+// Penalty blocks a key that runs out, for longer each time. The zero Penalty
+// is none; any other needs all three spans, from 1 ms to 92 days.
+//
+// A strike is the rule's own denial of a key that is not blocked. It uses no
+// quota, and retrying during a block does not lengthen it. Retry-After is the
+// later of the block's end and the limit's own wait.
+type Penalty struct {
+	// Block is the length of the first block. Each repeat doubles it.
+	Block time.Duration
+	// Max is the longest block.
+	Max time.Duration
+	// Forgive is how long after a block ends, with no new strike, that the
+	// key's strikes are forgotten.
+	Forgive time.Duration
+}
+
+func (p Penalty) check(faults *problems.List, label string) {
+	if p == (Penalty{}) {
+		return
+	}
+	limits.CheckSpan(faults, label+".Block", p.Block)
+	limits.CheckSpan(faults, label+".Max", p.Max)
+	limits.CheckSpan(faults, label+".Forgive", p.Forgive)
+	if p.Max > 0 && p.Max < p.Block {
+		faults.Addf("%s.Max (%v) is shorter than its Block (%v)", label, p.Max, p.Block)
+	}
+}
+
+func (p Penalty) algorithm() *algo.Penalty {
+	if p == (Penalty{}) {
+		return nil
+	}
+	return &algo.Penalty{First: int64(p.Block), Max: int64(p.Max), Forgive: int64(p.Forgive)}
+}
+
 // rule is a Rule made ready for requests.
 type rule struct {
 	Rule
@@ -51,7 +91,7 @@ type rule struct {
 	// tiers is nil without LimitFor.
 	tiers *memory.Cache[*ruleLimit]
 
-	errorLog, warning throttle.Throttle
+	errorLog throttle.Throttle
 }
 
 func checkRules(faults *problems.List, rules []Rule) {
@@ -94,8 +134,60 @@ func (r *Rule) simple() bool {
 		r.Settle == nil && !r.queues() && !r.Limit.spec.Stateless() && !r.Limit.holdsSlots()
 }
 
-func (g *Guard) newRule(config Rule, shownAs string) *rule {
-	r := &rule{Rule: config, key: config.Key.def(), shownAs: shownAs}
+func (g *Guard) newRule(config Rule) *rule {
+	r := &rule{Rule: config, key: config.Key.def(), shownAs: config.Name}
 	g.prepareLimits(r)
 	return r
+}
+
+// ruleLimit is a limit as one rule applies it: the rule's own, or a tier from LimitFor.
+// A tier may be dropped and made again at any time, so its address does not identify it.
+type ruleLimit struct {
+	*store.Limit
+	rule *rule
+	// policy is nil if responses do not show the limit.
+	policy *fields.Policy
+	// interval is a sliding window's length divided by its n, and zero for any other limit.
+	interval int64
+}
+
+// prepareLimits gives a rule its own limit, and a cache for any tiers.
+func (g *Guard) prepareLimits(r *rule) {
+	newRule := store.NewRule
+	if r.LimitFor != nil {
+		newRule = store.NewTieredRule
+		r.tiers = memory.NewCache(g.memory, func(spec algo.Spec) *ruleLimit {
+			if spec == r.own.Spec {
+				return r.own
+			}
+			return g.newRuleLimit(r, r.own.Rule.NewLimit(spec))
+		})
+	}
+	r.own = g.newRuleLimit(r, newRule(g.memory, r.Name, r.Limit.spec, r.Penalty.algorithm()).Default)
+}
+
+func (g *Guard) newRuleLimit(r *rule, limit *store.Limit) *ruleLimit {
+	l := &ruleLimit{Limit: limit, rule: r}
+	if k := limit.Kind; k == algo.SlidingCounter || k == algo.SlidingLog || k == algo.StrictWindow {
+		l.interval = max(limit.Per/limit.N, 1)
+	}
+	switch {
+	case r.DryRun || limit.Stateless():
+	case limit.Kind == algo.InFlight:
+		l.policy = g.format.NewInFlightPolicy(r.Name, limit.N)
+	case limit.Kind == algo.Calendar:
+		l.policy = g.format.NewCalendarPolicy(r.Name, limit.N)
+	default:
+		l.policy = g.format.NewPolicy(r.Name, limit.N, time.Duration(limit.Per))
+	}
+	return l
+}
+
+// tierOf returns the limit that LimitFor picks for a request.
+func (r *rule) tierOf(req Request) *ruleLimit {
+	spec := r.LimitFor(req).spec
+	if spec.Kind == 0 { // the zero Limit
+		return r.own
+	}
+	return r.tiers.Get(spec)
 }

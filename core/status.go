@@ -39,7 +39,7 @@ func (g *Guard) Status() Status {
 		rules[i] = RuleStatus{r.Name, r.key.Name, r.Limit, r.LimitFor != nil, r.DryRun, r.Penalty}
 	}
 	s := g.status(rules)
-	s.Login = g.login
+	g.finder.describe(&s)
 	return s
 }
 

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"log/slog"
 	"reflect"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-go/weir/internal/problems"
@@ -23,7 +25,7 @@ type sealed = store.Shared
 // WithStore keeps state in s, in place of this process's memory. It needs
 // [WithName]: limiters or guards of one name share their counts.
 func WithStore(s Store) Option {
-	return Option{"WithStore", everyone, func(set *settings, faults *problems.List) {
+	return Option{"WithStore", noFeatures, func(set *settings, faults *problems.List) {
 		checkSet(faults, "WithStore", s != nil && !reflect.ValueOf(s).IsZero())
 		set.store = s
 	}}
@@ -42,3 +44,56 @@ func (e *engine) storeAnswered(latency time.Duration, err error) {
 	}
 	e.outageLog.update(e)
 }
+
+// outageLog keeps the log's last line about a shared store true, in a few lines
+// a minute. A failure is logged at once, and again each minute that it lasts. A
+// recovery is logged at most once a minute, and the line before one that may be late says so.
+type outageLog struct {
+	// failure is the store's latest error, or nil once it has recovered.
+	failure atomic.Pointer[error]
+	// failedAt is the time of the last line, or nil unless that told of a failure.
+	failedAt atomic.Pointer[time.Time]
+	// backAt is the time of the last line that told of a recovery, or nil.
+	backAt atomic.Pointer[time.Time]
+	// writing keeps lines in order. Nobody waits for it: its holder looks again
+	// after each line, and writes whatever has fallen due meanwhile.
+	writing sync.Mutex
+}
+
+func (l *outageLog) update(e *engine) {
+	for l.due(l.failure.Load()) && l.writing.TryLock() {
+		l.writeAndUnlock(e)
+	}
+}
+
+func (l *outageLog) due(failure *error) bool {
+	if failure != nil {
+		return !withinAMinute(l.failedAt.Load())
+	}
+	return l.failedAt.Load() != nil && !withinAMinute(l.backAt.Load())
+}
+
+func (l *outageLog) writeAndUnlock(e *engine) {
+	defer l.writing.Unlock()
+	failure := l.failure.Load()
+	if !l.due(failure) {
+		return
+	}
+	now := time.Now()
+	switch failure {
+	case nil:
+		l.failedAt.Store(nil)
+		e.log(slog.LevelInfo, "the store is back")
+		l.backAt.Store(&now)
+	default:
+		msg := "the store has failed, so its outage policy applies"
+		if withinAMinute(l.backAt.Load()) {
+			msg = "the store has failed again, so its outage policy applies whenever it does not answer; " +
+				"a recovery may be logged up to a minute late"
+		}
+		l.failedAt.Store(&now)
+		e.log(slog.LevelError, msg, slog.Any("error", *failure))
+	}
+}
+
+func withinAMinute(t *time.Time) bool { return t != nil && time.Since(*t) < time.Minute }

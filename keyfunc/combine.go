@@ -22,7 +22,8 @@ func members(caller string, all ...core.Key) []*def {
 	}
 	defs := make([]*def, len(all))
 	for i, key := range all {
-		if defs[i] = unwrap(key); defs[i] == nil {
+		defs[i] = unwrap(key)
+		if defs[i] == nil {
 			faults.Addf("key %d is the zero Key", i+1)
 		}
 	}

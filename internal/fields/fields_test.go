@@ -44,7 +44,7 @@ func quota(f fields.Format, remaining int, policies ...*fields.Policy) *fields.Q
 	if policies == nil {
 		policies = []*fields.Policy{f.NewPolicy("login", 5, time.Minute), f.NewPolicy("day", 900, 24*time.Hour)}
 	}
-	return &fields.Quota{Policies: policies, Policy: policies[0], Limit: 5, Remaining: remaining, Reset: 11100 * time.Millisecond, Window: 11100 * time.Millisecond, UnixNano: 1000e9}
+	return &fields.Quota{Policies: policies, Policy: policies[0], Limit: 5, Remaining: remaining, Reset: 11100 * time.Millisecond, Horizon: 11100 * time.Millisecond, UnixNano: 1000e9}
 }
 
 func allow(r headers.Response, f fields.Format, remaining int, policies ...*fields.Policy) {
@@ -178,7 +178,7 @@ func allowEvery(r headers.Response, f fields.Format, left ...int64) {
 	q := quota(f, int(slices.Min(left)))
 	for i, n := range left {
 		policy := f.NewPolicy(fmt.Sprintf(`%d", r=0;t=99 \`, i), 5, time.Minute)
-		q.Items = append(q.Items, fields.Item{Policy: policy, Remaining: n, Window: time.Duration(10+i) * time.Second})
+		q.Items = append(q.Items, fields.Item{Policy: policy, Remaining: n, Horizon: time.Duration(10+i) * time.Second})
 	}
 	f.Allow(r, q, new(fields.Scratch))
 }

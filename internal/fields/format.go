@@ -16,9 +16,9 @@ type Quota struct {
 	// Reset is the time until the whole quota is back. In a denial it is the
 	// time until a retry, since Retry-After must not end before it.
 	Reset time.Duration
-	// Window is the time that Remaining must last. Every form but GitHub sends it
+	// Horizon is the time that Remaining must last. Every form but GitHub sends it
 	// in place of Reset. In a denial the two are equal.
-	Window time.Duration
+	Horizon time.Duration
 	// UnixNano is the present, for the GitHub form.
 	UnixNano int64
 	// Items is all that RateLimit lists, in a Format that lists every rule.
@@ -29,7 +29,7 @@ type Quota struct {
 type Item struct {
 	Policy    *Policy
 	Remaining int64
-	Window    time.Duration
+	Horizon   time.Duration
 }
 
 // copier is a response that copies a field's value, which then needs no memory of its own.
@@ -55,7 +55,7 @@ func (f Format) Allow(r headers.Response, q *Quota, scratch *Scratch) {
 	}
 	s := scratch.start()
 	if describesQuota(r) {
-		if readOuter(r, q.UnixNano).tighterThan(int64(q.Remaining), seconds(q.Window)) {
+		if readOuter(r, q.UnixNano).tighterThan(int64(q.Remaining), seconds(q.Horizon)) {
 			return
 		}
 		s.erase()
@@ -69,7 +69,7 @@ func (f Format) Allow(r headers.Response, q *Quota, scratch *Scratch) {
 // them is what the client must wait for. A Reset of zero becomes one second.
 func (f Format) Deny(r headers.Response, q *Quota, mediaType string, scratch *Scratch) {
 	q.Reset = max(q.Reset, 1)
-	q.Window = q.Reset
+	q.Horizon = q.Reset
 	s := scratch.start()
 	if describesQuota(r) {
 		if wait := Wait(r, q); wait > q.Reset {
@@ -112,7 +112,7 @@ func (s *Scratch) writeStop(r headers.Response, retry, mediaType string) {
 	s.writeTo(r)
 }
 
-// addQuota returns the seconds of the window, as text. The default form skips the work of the others.
+// addQuota returns the seconds of the horizon, as text. The default form skips the work of the others.
 func (f Format) addQuota(s *Scratch, q *Quota) (reset string) {
 	if !f.isDefault() {
 		return f.addEachForm(s, q)
@@ -130,11 +130,11 @@ func (f Format) isDefault() bool { return f == 1<<headers.Draft11 }
 func (f Format) item(s *Scratch, q *Quota) (_ []byte, resetAt int) {
 	b := append(append(s.line[:0], q.Policy.quoted...), ";r="...)
 	b = append(strconv.AppendInt(b, int64(q.Remaining), 10), ";t="...)
-	return strconv.AppendInt(b, seconds(q.Window), 10), len(b)
+	return strconv.AppendInt(b, seconds(q.Horizon), 10), len(b)
 }
 
 func (f Format) addEachForm(s *Scratch, q *Quota) (reset string) {
-	b := strconv.AppendInt(s.line[:0], seconds(q.Window), 10)
+	b := strconv.AppendInt(s.line[:0], seconds(q.Horizon), 10)
 	resetEnd := len(b)
 	b = strconv.AppendInt(b, int64(q.Remaining), 10)
 	leftEnd := len(b)
@@ -188,7 +188,7 @@ func (f Format) appendItems(b []byte, items []Item) []byte {
 		if i > 0 {
 			b = append(b, ", "...)
 		}
-		b = f.appendRateLimit(b, item.Policy, nil, strconv.AppendInt(left[:0], item.Remaining, 10), strconv.AppendInt(reset[:0], seconds(item.Window), 10))
+		b = f.appendRateLimit(b, item.Policy, nil, strconv.AppendInt(left[:0], item.Remaining, 10), strconv.AppendInt(reset[:0], seconds(item.Horizon), 10))
 	}
 	return b
 }

@@ -25,7 +25,8 @@ func readOuter(r headers.Response, unixNano int64) outer {
 	left, reset := cmp.Or(r.Get(draftLeft), r.Get(xLeft)), r.Get(draftReset)
 	var since int64
 	if reset == "" {
-		if reset = r.Get(xReset); r.Get(xUsed) != "" {
+		reset = r.Get(xReset)
+		if r.Get(xUsed) != "" {
 			since = unixNano / int64(time.Second)
 		}
 	}

@@ -25,7 +25,8 @@ type Scratch struct {
 }
 
 func (s *Scratch) start() *Scratch {
-	if s.count = 0; len(s.values) < maxFields {
+	s.count = 0
+	if len(s.values) < maxFields {
 		s.values = make([]string, 255)
 	}
 	return s

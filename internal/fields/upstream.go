@@ -58,7 +58,8 @@ func until(h http.Header, then time.Time) time.Duration {
 
 // readDecimal takes digits and a point, and none of ParseFloat's signs, exponents or words.
 func readDecimal(value string) (_ float64, ok bool) {
-	if value = strings.TrimSpace(value); value == "" || strings.Trim(value, "0123456789.") != "" {
+	value = strings.TrimSpace(value)
+	if value == "" || strings.Trim(value, "0123456789.") != "" {
 		return 0, false
 	}
 	n, err := strconv.ParseFloat(value, 64)

@@ -13,7 +13,8 @@ func AccountKey(normalize func(string) string, read func(request.Source, *Buffer
 			if name == "" {
 				return dst
 			}
-			if name = spell(name); name == "" {
+			name = spell(name)
+			if name == "" {
 				return dst
 			}
 			return AppendPart(dst, Account, "", name)
@@ -44,7 +45,8 @@ func AccountKey(normalize func(string) string, read func(request.Source, *Buffer
 func (b *Buffer) Spelling(key []byte) (name string) {
 	for isAccount := false; len(key) > 0; {
 		var p part
-		if p, key = cutPart(key); p.kind == Account || !isAccount {
+		p, key = cutPart(key)
+		if p.kind == Account || !isAccount {
 			name, isAccount = p.value, p.kind == Account
 		}
 	}

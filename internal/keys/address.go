@@ -94,7 +94,8 @@ func cutIPv4(s string) (addr netip.Addr, rest string, ok bool) {
 				n, i = n*10+ones, i+1
 			}
 		}
-		if i++; n > 255 {
+		i++
+		if n > 255 {
 			return addr, "", false
 		}
 		bits = bits<<8 | n

@@ -40,7 +40,8 @@ func Join(parts ...*Def) *Def {
 	joined.Find = func(c Client) [][]byte {
 		found, accounts := [][]byte{nil}, 0
 		for _, part := range parts {
-			if found = Pairs(found, part.Find(c)); part.Raw != nil {
+			found = Pairs(found, part.Find(c))
+			if part.Raw != nil {
 				accounts++
 			}
 		}

@@ -91,6 +91,13 @@ type cached struct {
 	err           error
 }
 
+// Read appends what read finds in src, and returns only that.
+func (b *Buffer) Read(read func(request.Source, *Buffer) error, src request.Source) ([]byte, error) {
+	start := len(b.Bytes)
+	err := read(src, b)
+	return b.Bytes[start:], err
+}
+
 // Once calls read only if the request's source has not been read yet.
 func (b *Buffer) Once(source string, read func() (string, error)) (string, error) {
 	for _, r := range b.cache {

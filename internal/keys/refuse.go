@@ -2,8 +2,8 @@ package keys
 
 import "github.com/weir-go/weir/internal/rfc9457"
 
-// RequestError says that a key cannot be read safely from a request. The fault
-// is the client's, so it is told the Detail.
+// RequestError says that a key cannot be read safely from a request. The client
+// caused that, so it is told the Detail.
 type RequestError struct {
 	Status int
 	Detail string

@@ -3,8 +3,10 @@ package core
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
+	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/wait"
 )
 
@@ -26,6 +28,15 @@ func (c *call) longestWait() time.Duration {
 		longest = min(longest, server.WriteTimeout/2)
 	}
 	return longest
+}
+
+// mayQueue keeps a request in one queue at most, even if LimitFor offers more:
+// the second would pace its arrival, not its start.
+func (c *call) mayQueue(r *rule) bool {
+	if r.DryRun || r == c.guard.queue {
+		return true
+	}
+	return c.guard.queue == nil && !slices.ContainsFunc(c.ops, func(op store.Op) bool { return op.MaxWait > 0 && !op.Optional })
 }
 
 // readBodyIfQueued lets net/http notice a client that hangs up in a queue: it
@@ -52,6 +63,25 @@ func (c *call) readBodyIfQueued() error {
 			r.Charged = false // its turn has passed
 			c.refund(ctx)
 			return err
+		}
+	}
+	return nil
+}
+
+// wait sleeps until an admitted request's turn, and takes the wait off each result's Reset.
+func (c *call) wait() error {
+	for i := range c.ops {
+		if queued := &c.results[i]; queued.Wait > 0 && c.binds(i) {
+			ctx := c.req.Context()
+			if err := c.guard.queues.AwaitTurn(ctx, &c.ops[i], queued); err != nil {
+				queued.Charged = false // the queue has dealt with its place
+				c.refund(ctx)
+				return err
+			}
+			for j := range c.results {
+				r := &c.results[j]
+				r.Now, r.Reset = r.Now+queued.Wait, max(r.Reset-queued.Wait, 0)
+			}
 		}
 	}
 	return nil

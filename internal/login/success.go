@@ -1,0 +1,72 @@
+package login
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"math"
+
+	"github.com/weir-go/weir/internal/device"
+	"github.com/weir-go/weir/internal/store"
+)
+
+// Success is what an admitted attempt needs if its password proves right. The zero
+// Success, of an attempt that was charged nothing, does nothing.
+type Success struct {
+	policy *Policy
+	// browser is nil if success sets no cookie. account is the name that the cookie is for.
+	browser   *device.Browser
+	account   string
+	noAccount bool
+}
+
+// Admit returns the Success of the attempt that was planned last. refunds has the Undo of each of its ops.
+// For a trusted device, Admit appends a change that does nothing until [Success.Reset] makes it a reset of InARow.
+func (p *Planner) Admit(refunds []store.Adjustment) (Success, []store.Adjustment) {
+	if inARow := p.rules[InARow]; inARow != nil && !inARow.Default.Stateless() && refunds[0].Limit.Rule == p.rules[Device] {
+		refunds = append(refunds, store.Adjustment{
+			Target:    store.Target{Limit: inARow.Default, Key: bytes.Clone(p.who.key)},
+			DecidedBy: refunds[len(refunds)-1].DecidedBy, // in an outage, the count to reset is in memory
+		})
+	}
+	return Success{policy: p.Policy, browser: p.browser, account: p.who.name, noAccount: len(p.who.key) == 0}, refunds
+}
+
+// TriesLeft is what an admitted attempt's pair or device has left, or the largest int if neither limits it.
+func (p *Policy) TriesLeft(ops []store.Op, results []store.Result) int {
+	for i := range ops {
+		if p.layerOf(ops[i].Limit).personal() {
+			return int(results[i].Remaining)
+		}
+	}
+	return math.MaxInt
+}
+
+// Reset turns the refunds of the pair, the device and InARow into resets. The other layers
+// count other people's attempts too, so they get only this one's charge back.
+func (s *Success) Reset(refunds []store.Adjustment) {
+	if s.noAccount { // its pair is the bare address, which is shared
+		s.policy.noAccountLog.Do(func() {
+			s.policy.Log(slog.LevelWarn, "a login succeeded with no account, so accounts are not protected; check the field given to keyfunc.Account")
+		})
+		return
+	}
+	for i := range refunds {
+		if layer := s.policy.layerOf(refunds[i].Limit); layer.personal() || layer == InARow {
+			refunds[i].Kind = store.Reset
+		}
+	}
+}
+
+// Cookie returns the value of the Set-Cookie field that makes the device trusted, or "".
+// It asks for the stamp afresh, since the handler may have changed the password.
+func (s *Success) Cookie(ctx context.Context) string {
+	if s.browser == nil {
+		return ""
+	}
+	stamp, ok := s.policy.stampOf(ctx, s.account)
+	if !ok {
+		return ""
+	}
+	return s.browser.Trust(stamp, s.policy.Now())
+}
