@@ -46,15 +46,12 @@ type settings struct {
 
 func configure(has features, opts []Option, faults *problems.List) settings {
 	s := settings{maxKeys: memory.DefaultMaxKeys, maxWait: limits.DefaultMaxWait, forms: []headers.Form{headers.Draft11}}
-	for i, opt := range opts {
-		switch {
-		case opt.apply == nil:
-			faults.Addf("option %d is the zero Option", i+1)
-		case opt.needs&has != opt.needs:
+	for opt := range problems.Options(faults, opts) {
+		if opt.needs&has != opt.needs {
 			faults.Addf("%s does not apply here", opt.name)
-		default:
-			opt.apply(&s, faults)
+			continue
 		}
+		opt.apply(&s, faults)
 	}
 	if s.store != nil && s.name == "" {
 		faults.Addf("WithStore needs WithName, so that two limits never share counts by accident")

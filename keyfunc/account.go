@@ -26,7 +26,9 @@ func Account(field string, opts ...AccountOption) core.Key {
 		faults.Addf(`%q is not a field, such as "email" or "user.email"`, field)
 	}
 	s := accountSettings{maxBody: defaultMaxBody, normalize: account.Normalize}
-	applyOptions(&faults, &s, opts)
+	for opt := range problems.Options(&faults, opts) {
+		opt.apply(&s, &faults)
+	}
 	faults.Check("keyfunc.Account")
 	return s.key(fmt.Sprintln(s.maxBody, s.jsonOnly, path), func(src core.Source) (string, error) {
 		if s.jsonOnly && !account.IsJSON(src) {
@@ -41,7 +43,9 @@ func Account(field string, opts ...AccountOption) core.Key {
 func BasicAccount(opts ...AccountOption) core.Key {
 	var faults problems.List
 	s := accountSettings{normalize: account.Normalize}
-	applyOptions(&faults, &s, opts)
+	for opt := range problems.Options(&faults, opts) {
+		opt.apply(&s, &faults)
+	}
 	if s.maxBody != 0 || s.jsonOnly {
 		faults.Addf("an option about the body does not apply here")
 	}

@@ -20,7 +20,9 @@ import (
 func IP(opts ...IPOption) core.Key {
 	var faults problems.List
 	r := &resolver{ipv6Bits: keys.DefaultIPv6Bits}
-	applyOptions(&faults, r, opts)
+	for opt := range problems.Options(&faults, opts) {
+		opt.apply(r, &faults)
+	}
 	if r.header != "" && len(r.proxies) == 0 && r.hops == 0 && !r.unixSocket && len(faults) == 0 {
 		faults.Addf("FromHeader needs TrustProxies, TrustHops or TrustUnixSocket, or any client could choose its address")
 	}

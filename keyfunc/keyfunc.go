@@ -9,7 +9,6 @@ package keyfunc
 import (
 	"cmp"
 	"net/textproto"
-	"reflect"
 	"strings"
 
 	"github.com/weir-go/weir/core"
@@ -21,19 +20,6 @@ type def = keys.Def
 
 func wrap(d *def) core.Key   { return keys.Wrap[core.Key](d) }
 func unwrap(k core.Key) *def { return keys.Unwrap(k) }
-
-// option is what an IPOption and an AccountOption are made of.
-type option[T any] = struct{ apply func(*T, *problems.List) }
-
-func applyOptions[T any, O ~option[T]](faults *problems.List, settings *T, opts []O) {
-	for i, opt := range opts {
-		if apply := option[T](opt).apply; apply != nil {
-			apply(settings, faults)
-		} else {
-			faults.Addf("option %d is the zero %s", i+1, reflect.TypeFor[O]().Name())
-		}
-	}
-}
 
 // stringKey is a key made of one string.
 type stringKey struct {

@@ -28,11 +28,7 @@ func Transport(limiter *core.Limiter, base http.RoundTripper, opts ...TransportO
 		faults.Addf("the limiter is nil")
 	}
 	t := &transport{base: base, key: hostOf, maxPause: defaultMaxPause}
-	for i, opt := range opts {
-		if opt.apply == nil {
-			faults.Addf("option %d is the zero TransportOption", i+1)
-			continue
-		}
+	for opt := range problems.Options(&faults, opts) {
 		opt.apply(t, &faults)
 	}
 	faults.Check("nethttp.Transport")

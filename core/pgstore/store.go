@@ -35,11 +35,7 @@ func New(db *sql.DB, opts ...Option) *Store {
 		faults.Addf("the database is nil")
 	}
 	config := remote.Config{Timeout: defaultTimeout}
-	for i, opt := range opts {
-		if opt.apply == nil {
-			faults.Addf("option %d is the zero Option", i+1)
-			continue
-		}
+	for opt := range problems.Options(&faults, opts) {
 		opt.apply(&config, &faults)
 	}
 	faults.Check("pgstore.New")

@@ -36,11 +36,7 @@ func New(client redis.UniversalClient, opts ...Option) *Store {
 		faults.Addf("the client is nil")
 	}
 	s := settings{prefix: defaultPrefix, Config: remote.Config{Timeout: defaultTimeout}}
-	for i, opt := range opts {
-		if opt.apply == nil {
-			faults.Addf("option %d is the zero Option", i+1)
-			continue
-		}
+	for opt := range problems.Options(&faults, opts) {
 		opt.apply(&s, &faults)
 	}
 	faults.Check("redisstore.New")

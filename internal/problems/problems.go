@@ -4,6 +4,8 @@ package problems
 
 import (
 	"fmt"
+	"iter"
+	"reflect"
 	"strings"
 )
 
@@ -21,5 +23,18 @@ func (l *List) Check(caller string) {
 		panic(fmt.Errorf("weir: %s: %s", caller, (*l)[0]))
 	default:
 		panic(fmt.Errorf("weir: %s has %d problems:\n  - %s", caller, len(*l), strings.Join(*l, "\n  - ")))
+	}
+}
+
+// Options yields each option that can be applied. One that is the zero value of its type is noted as a fault.
+func Options[O any](faults *List, opts []O) iter.Seq[O] {
+	return func(yield func(O) bool) {
+		for i, opt := range opts {
+			if reflect.ValueOf(opt).IsZero() {
+				faults.Addf("option %d is the zero %s", i+1, reflect.TypeFor[O]().Name())
+			} else if !yield(opt) {
+				return
+			}
+		}
 	}
 }
