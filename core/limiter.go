@@ -90,7 +90,8 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 		changes[i] = store.Adjustment{Kind: store.Reset, Target: store.Target{Limit: limit, Key: []byte(key)}}
 	}
 	defer l.gate.Wake(key)
-	return l.store.Adjust(ctx, changes)
+	_, err := l.store.Adjust(ctx, changes)
+	return err
 }
 
 func (l *Limiter) decideNow(ctx context.Context, key string, n int, mode store.Mode) (Decision, error) {

@@ -151,7 +151,7 @@ func (g *Guard) unblock(ctx context.Context, client Client, rules []*rule) error
 		if m := &found[i]; m.allMembers() {
 			err = g.store.ResetMembers(ctx, m.Target)
 		} else {
-			err = g.store.Adjust(ctx, []store.Adjustment{{Kind: store.Reset, Target: m.Target}})
+			_, err = g.store.Adjust(ctx, []store.Adjustment{{Kind: store.Reset, Target: m.Target}})
 		}
 	}
 	return err
@@ -240,7 +240,10 @@ func (g *Guard) blockedMembers(ctx context.Context, m match) (blocked []Standing
 func (g *Guard) standings(ctx context.Context, m match) (shown []Standing, _ error) {
 	var unused []Standing
 	anyUsed := false
-	limits, last := g.limitsOf(m)
+	limits, last, err := g.limitsOf(ctx, m)
+	if err != nil {
+		return nil, err
+	}
 	for _, limit := range limits {
 		if limit.Stateless() {
 			if !limit.Unlimited() && limit == m.Limit && !m.keyless {
@@ -273,12 +276,15 @@ func (g *Guard) standings(ctx context.Context, m match) (shown []Standing, _ err
 
 // limitsOf returns the limits that may see a key's usage, smallest first, and the
 // one that it was last charged under, if that is known. It adds none to the rule's cache.
-func (g *Guard) limitsOf(m match) (limits []*store.Limit, last algo.Spec) {
+func (g *Guard) limitsOf(ctx context.Context, m match) (limits []*store.Limit, last algo.Spec, _ error) {
 	own := m.rule.own.Limit
 	if m.rule.tiers == nil {
-		return []*store.Limit{own}, own.Spec
+		return []*store.Limit{own}, own.Spec, nil
 	}
-	charged, last := g.store.Tiers(m.Target)
+	charged, last, err := g.store.Tiers(ctx, m.Target)
+	if err != nil {
+		return nil, last, err
+	}
 	found, shapes := map[algo.Spec]*store.Limit{own.Spec: own}, map[algo.Spec]bool{own.Shape(): true}
 	add := func(spec algo.Spec) {
 		if found[spec] == nil {
@@ -293,7 +299,7 @@ func (g *Guard) limitsOf(m match) (limits []*store.Limit, last algo.Spec) {
 			add(spec)
 		}
 	}
-	return slices.SortedFunc(maps.Values(found), byCapacity), last
+	return slices.SortedFunc(maps.Values(found), byCapacity), last, nil
 }
 
 func byCapacity(a, b *store.Limit) int {

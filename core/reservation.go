@@ -107,5 +107,6 @@ func (r *reservation) apply(ctx context.Context) error {
 	if r.engine.shared {
 		ctx = context.WithoutCancel(ctx)
 	}
-	return r.engine.store.Adjust(ctx, changes)
+	_, err := r.engine.store.Adjust(ctx, changes)
+	return err
 }

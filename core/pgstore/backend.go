@@ -73,13 +73,15 @@ func (b *backend) Decide(ctx context.Context, ops []store.Op, out []store.Result
 	return err
 }
 
-func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment) error {
+func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment) (bool, error) {
+	missed := false
 	applied := slices.Clone(changes)
 	places, keys := b.placesOf(len(changes), func(i int) *store.Target { return &changes[i].Target })
 	err := b.do(ctx, keys, func(rows records, now int64) {
 		for i, p := range places {
 			// Charges that were given back must not crowd real ones off a list.
-			if rows[p.row].adjust(&applied[i], now); p.owner != "" && rows[p.row].tidy(now) <= now {
+			missed = rows[p.row].adjust(&applied[i], now) || missed
+			if p.owner != "" && rows[p.row].tidy(now) <= now {
 				delete(rows[p.owner].Members, p.row)
 			}
 		}
@@ -87,18 +89,18 @@ func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment) error 
 	if made(err) {
 		copy(changes, applied)
 	}
-	return err
+	return made(err) && missed, err
 }
 
-func (b *backend) Tiers(t store.Target) (all []algo.Spec, last algo.Spec) {
+func (b *backend) Tiers(ctx context.Context, t store.Target) (all []algo.Spec, last algo.Spec, _ error) {
 	var texts []string
 	var lastText string
 	key := b.keyOf(t.Limit.Rule, 'k', t.Key)
-	if !made(b.do(context.Background(), []rowKey{key}, func(rows records, _ int64) {
+	if err := b.do(ctx, []rowKey{key}, func(rows records, _ int64) {
 		lastText = rows[key].Last
 		texts = append(slices.Collect(maps.Keys(rows[key].Tiers)), lastText)
-	})) {
-		return nil, last // the lookup that follows meets the outage
+	}); !made(err) {
+		return nil, last, err
 	}
 	for _, text := range texts {
 		spec, err := t.Limit.Rule.Default.Spec, error(nil)
@@ -112,7 +114,7 @@ func (b *backend) Tiers(t store.Target) (all []algo.Spec, last algo.Spec) {
 			last = spec
 		}
 	}
-	return all, last
+	return all, last, nil
 }
 
 func (b *backend) PeekMembers(ctx context.Context, op store.Op) ([]store.Result, error) {

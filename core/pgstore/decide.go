@@ -41,7 +41,7 @@ func (r *record) decide(op *store.Op, now int64, charge bool) (result store.Resu
 	return result
 }
 
-func (r *record) adjust(a *store.Adjustment, now int64) {
+func (r *record) adjust(a *store.Adjustment, now int64) (missed bool) {
 	switch a.Kind {
 	case store.Reset:
 		r.reset()
@@ -60,8 +60,9 @@ func (r *record) adjust(a *store.Adjustment, now int64) {
 		p := prepare(a.Limit)
 		state := r.count(p, now)
 		_, v := p.algorithm.Decide(state, now, algo.Request{})
-		if a.Missed = a.Kind == store.Cancel && v.Reset > 0 && algo.Later(now, v.Reset) != a.Receipt; !a.Missed && v.Reset > 0 {
+		if missed = a.Kind == store.Cancel && v.Reset > 0 && algo.Later(now, v.Reset) != a.Receipt; !missed && v.Reset > 0 {
 			r.setCount(a.Limit, p.algorithm.Refund(state, now, a.Cost, a.Receipt), now, false)
 		}
 	}
+	return missed
 }

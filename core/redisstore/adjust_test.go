@@ -49,7 +49,7 @@ func (k *oneKey) decide(op store.Op) store.Result {
 
 func (k *oneKey) adjust(a store.Adjustment) {
 	a.Target = k.Target
-	testkit.NoError(k, k.Adjust(k.Context(), []store.Adjustment{a}))
+	testkit.NoError(k, testkit.Err(k.Adjust(k.Context(), []store.Adjustment{a})))
 }
 
 // releasedScript returns a function that has the script of v0.1.0 check a cost on a key.
@@ -127,7 +127,7 @@ func TestDebitCreatesATierAndIsRememberedInAnOutage(t *testing.T) {
 	tier := algo.Spec{Kind: algo.SlidingLog, N: 5, Per: int64(time.Hour)}
 	k.Limit = store.NewTieredRule(local, "plan", k.Limit.Spec, nil).NewLimit(tier)
 	k.adjust(store.Adjustment{Kind: store.Debit, Cost: 6})
-	listed, _ := k.Tiers(k.Target)
+	listed, _, _ := k.Tiers(k.Context(), k.Target)
 	testkit.Equal(t, "the tier is listed", slices.Contains(listed, tier), true)
 
 	testkit.NoError(t, client.Close())

@@ -61,7 +61,7 @@ func (b *backend) answer(ctx context.Context, r *request, ops []store.Op, out []
 	return err
 }
 
-func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment) error {
+func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment) (missed bool, _ error) {
 	var r request
 	for i := range changes {
 		a := &changes[i]
@@ -82,17 +82,17 @@ func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment) error 
 			continue
 		}
 		if err := b.reset(ctx, &r, a.Target, names); err != nil {
-			return err
+			return false, err
 		}
 	}
 	if r.count == 0 {
-		return nil
+		return false, nil
 	}
 	reply, err := b.send(ctx, &r)
 	if err == nil {
-		b.noteOutcomes(changes, reply)
+		missed = b.noteOutcomes(changes, reply)
 	}
-	return err
+	return missed, err
 }
 
 // reset adds the ops that forget a key. Slots are left to the requests that hold them.

@@ -27,6 +27,9 @@ func TestCancelReportsAMiss(t *testing.T) {
 		places = append(places, ops[0].Undo(&results[0]))
 	}
 	changes := []store.Adjustment{places[1], places[2], places[1]}
-	testkit.NoError(t, s.Adjust(t.Context(), changes))
-	testkit.Equal(t, "missed", fmt.Sprint(changes[0].Missed, changes[1].Missed, changes[2].Missed), "true false false")
+	for i, want := range []bool{true, false, false} {
+		missed, err := s.Adjust(t.Context(), changes[i:i+1])
+		testkit.NoError(t, err)
+		testkit.Equal(t, fmt.Sprint("cancel ", i, " missed"), missed, want)
+	}
 }

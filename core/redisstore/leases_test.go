@@ -54,7 +54,7 @@ func (h holder) left(key string) int64 { return h.decide(store.Peek, h.op(key, 0
 
 func (h holder) adjust(kind store.AdjustmentKind, op store.Op, races bool) {
 	h.Helper()
-	testkit.NoError(h, h.Adjust(h.Context(), []store.Adjustment{{Target: op.Target, Cost: op.Cost, Lease: op.Lease, Kind: kind, Races: races}}))
+	testkit.NoError(h, testkit.Err(h.Adjust(h.Context(), []store.Adjustment{{Target: op.Target, Cost: op.Cost, Lease: op.Lease, Kind: kind, Races: races}})))
 }
 
 func TestLeasesAgreeWithAModel(t *testing.T) {
@@ -156,7 +156,7 @@ func TestFleetSharesSlots(t *testing.T) {
 		testkit.Equal(t, "admitted", admitted, 7)
 		testkit.Equal(t, "left under the other rule", fleet[0].left("a"), 43)
 		for i, changes := range releases {
-			testkit.NoError(t, fleet[i%2].Adjust(t.Context(), changes))
+			testkit.NoError(t, testkit.Err(fleet[i%2].Adjust(t.Context(), changes)))
 		}
 		testkit.Equal(t, "left after the releases", fleet[0].left("a"), 50)
 	})
@@ -186,7 +186,7 @@ func TestRestartedServerGetsItsLeasesBack(t *testing.T) {
 	s.Restart()
 	other := onStore(t, redisstore.New(s.Client(), patient), 3)
 	testkit.Eventually(t, 20*time.Second, "the renewal", func() bool { return other.left("k") == 1 })
-	testkit.NoError(t, h.Adjust(t.Context(), store.Effective(store.UndoAll(nil, ops, out))))
+	testkit.NoError(t, testkit.Err(h.Adjust(t.Context(), store.Effective(store.UndoAll(nil, ops, out)))))
 	testkit.Equal(t, "left after the release", other.left("k"), 3)
 }
 

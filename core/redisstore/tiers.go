@@ -12,9 +12,8 @@ import (
 	"github.com/weir-go/weir/internal/store/remote"
 )
 
-func (b *backend) Tiers(t store.Target) (all []algo.Spec, last algo.Spec) {
-	all, last, _ = b.tiersOf(context.Background(), t.Limit.Rule, b.namesOf(t, "").rulePrefix) // the lookup that follows meets any outage
-	return all, last
+func (b *backend) Tiers(ctx context.Context, t store.Target) (all []algo.Spec, last algo.Spec, _ error) {
+	return b.tiersOf(ctx, t.Limit.Rule, b.namesOf(t, "").rulePrefix)
 }
 
 // tierTexts is what lua/tiers.lua wrote beside a key.

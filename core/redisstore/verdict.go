@@ -107,13 +107,13 @@ func (r reply) results(ops []store.Op, limits []*scriptLimit, out []store.Result
 
 // noteOutcomes marks each Cancel that found a later charge behind its own, and each
 // Debit that left no room.
-func (b *backend) noteOutcomes(changes []store.Adjustment, r reply) {
+func (b *backend) noteOutcomes(changes []store.Adjustment, r reply) (missed bool) {
 	next := 0
 	for i := range changes {
 		a := &changes[i]
 		if a.Kind == store.Cancel {
 			found := b.scriptLimit(a.Limit).replay(&store.Op{Target: a.Target}, r.state(next), r.now, false)
-			a.Missed = algo.Later(found.Now, found.Reset) > a.Receipt
+			missed = missed || algo.Later(found.Now, found.Reset) > a.Receipt
 		}
 		if a.Kind == store.Debit {
 			next++
@@ -123,4 +123,5 @@ func (b *backend) noteOutcomes(changes []store.Adjustment, r reply) {
 			next++
 		}
 	}
+	return missed
 }

@@ -37,7 +37,9 @@ func opOn(limit *store.Limit, key string, cost int64) store.Op {
 func (s *slots) take(ops ...store.Op) (first store.Result, release func()) {
 	out := make([]store.Result, len(ops))
 	testkit.NoError(s, s.Decide(s.Context(), ops, out, store.Charge))
-	return out[0], func() { testkit.NoError(s, s.Adjust(s.Context(), store.Effective(store.UndoAll(nil, ops, out)))) }
+	return out[0], func() {
+		testkit.NoError(s, testkit.Err(s.Adjust(s.Context(), store.Effective(store.UndoAll(nil, ops, out)))))
+	}
 }
 
 func TestSlotsAreHeldUntilReleased(t *testing.T) {
@@ -85,7 +87,7 @@ func TestResetClearsStrikesAndLeavesSlots(t *testing.T) {
 	_, release := s.take(op)
 	r, _ := s.take(op)
 	testkit.Equal(t, "the block", r.Wait, 1e12)
-	testkit.NoError(t, s.Adjust(t.Context(), []store.Adjustment{{Target: op.Target, Kind: store.Reset}}))
+	testkit.NoError(t, testkit.Err(s.Adjust(t.Context(), []store.Adjustment{{Target: op.Target, Kind: store.Reset}})))
 	out := make([]store.Result, 1)
 	testkit.NoError(t, s.Decide(t.Context(), []store.Op{op}, out, store.Peek))
 	testkit.Equal(t, "after a reset", out[0].Verdict, algo.Verdict{Wait: 1e9, Reset: 1e9})

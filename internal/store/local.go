@@ -11,8 +11,9 @@ import (
 type Local struct{ Memory *memory.Memory }
 
 // Tiers gives one limit for each shape: the last that the key was charged under.
-func (l Local) Tiers(t Target) (all []algo.Spec, last algo.Spec) {
-	return t.Limit.Rule.tiers.Limits(l.Memory.Hash(t.Key))
+func (l Local) Tiers(_ context.Context, t Target) (all []algo.Spec, last algo.Spec, _ error) {
+	all, last = t.Limit.Rule.tiers.Limits(l.Memory.Hash(t.Key))
+	return all, last, nil
 }
 
 // Degraded is always false.
@@ -95,12 +96,12 @@ func (l *Limit) unlock(hash uint64) {
 }
 
 // Adjust applies each change.
-func (l Local) Adjust(_ context.Context, changes []Adjustment) error {
+func (l Local) Adjust(_ context.Context, changes []Adjustment) (missed bool, _ error) {
 	for i := range changes {
 		a, hash := &changes[i], l.Memory.Hash(changes[i].Key)
 		switch a.Kind {
 		case Refund, Cancel, Release:
-			a.Missed = a.Limit.Counter.Refund(hash, a.Cost, a.Receipt, a.Kind == Cancel)
+			missed = a.Limit.Counter.Refund(hash, a.Cost, a.Receipt, a.Kind == Cancel) || missed
 		case Debit:
 			if a.Cost > 0 {
 				a.Limit.Counter.Debit(hash, a.Cost)
@@ -112,5 +113,5 @@ func (l Local) Adjust(_ context.Context, changes []Adjustment) error {
 			l.unlistIfFresh(&a.Target, hash)
 		}
 	}
-	return nil
+	return missed, nil
 }

@@ -15,10 +15,11 @@ type Store interface {
 	// Decide answers ops as one, and writes the answer to ops[i] in out[i]. They
 	// come in rule order, at most one for each rule.
 	Decide(ctx context.Context, ops []Op, out []Result, mode Mode) error
-	Adjust(ctx context.Context, changes []Adjustment) error
+	// Adjust applies changes. missed says that a Cancel among them certainly changed nothing.
+	Adjust(ctx context.Context, changes []Adjustment) (missed bool, err error)
 	// Tiers returns limits that a key of a tiered rule has been charged under, by any
 	// instance. last is the latest of them, or zero if that is not known.
-	Tiers(Target) (all []algo.Spec, last algo.Spec)
+	Tiers(ctx context.Context, t Target) (all []algo.Spec, last algo.Spec, err error)
 	// PeekMembers answers op, which has no Key, for each key that is listed under its Owner.
 	PeekMembers(ctx context.Context, op Op) ([]Result, error)
 	// ResetMembers is a Reset of each key that is listed under the Owner of t, which has no Key.
@@ -160,8 +161,6 @@ type Adjustment struct {
 	Receipt   int64
 	Kind      AdjustmentKind
 	DecidedBy DecidedBy
-	// Missed is set by Adjust on a Cancel that certainly changed nothing.
-	Missed bool
 	// Races says that a call which takes or renews the Lease may still be on its way.
 	// The server must then remember a Release, or that call would bring the lease back.
 	Races bool

@@ -69,12 +69,16 @@ func (s *server) Decide(ctx context.Context, ops []store.Op, out []store.Result,
 	return s.call(func() error { return s.Local.Decide(ctx, own, out, mode) })
 }
 
-func (s *server) Adjust(ctx context.Context, changes []store.Adjustment) error {
+func (s *server) Adjust(ctx context.Context, changes []store.Adjustment) (missed bool, err error) {
 	for i := range changes {
 		defer func(l *store.Limit) { changes[i].Limit = l }(changes[i].Limit)
 		changes[i].Limit = s.own(changes[i].Limit)
 	}
-	return s.call(func() error { return s.Local.Adjust(ctx, changes) })
+	err = s.call(func() (err error) {
+		missed, err = s.Local.Adjust(ctx, changes)
+		return err
+	})
+	return missed, err
 }
 
 const ann = "203.0.113.7"

@@ -186,7 +186,7 @@ func (q *queue) cancelVacant(ctx context.Context) {
 		return
 	}
 	// After an error the store may have promised the places again, so they stay unused.
-	if err := q.Store.Adjust(ctx, changes); err == nil && cancel.Missed {
+	if missed, err := q.Store.Adjust(ctx, changes); err == nil && missed {
 		q.locked(func() {
 			q.add(&span{end: cancel.Receipt, units: cancel.Cost})
 			go q.flushInBackground(q.flushes) // whoever came between may be waiting here

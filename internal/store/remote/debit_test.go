@@ -10,7 +10,7 @@ import (
 )
 
 func (in *instance) debit(op store.Op, cost int64, by store.DecidedBy) error {
-	return in.Adjust(in.Context(), []store.Adjustment{{Target: op.Target, Kind: store.Debit, Cost: cost, DecidedBy: by}})
+	return testkit.Err(in.Adjust(in.Context(), []store.Adjustment{{Target: op.Target, Kind: store.Debit, Cost: cost, DecidedBy: by}}))
 }
 
 func TestDebitGoesToWhoeverDecided(t *testing.T) {

@@ -81,9 +81,9 @@ func (s *server) Decide(ctx context.Context, ops []store.Op, out []store.Result,
 	return err
 }
 
-func (s *server) Adjust(ctx context.Context, changes []store.Adjustment) error {
+func (s *server) Adjust(ctx context.Context, changes []store.Adjustment) (bool, error) {
 	if err := s.begin(ctx, "adjust", changes[0].Target); err != nil {
-		return err
+		return false, err
 	}
 	changes = append([]store.Adjustment(nil), changes...)
 	for i := range changes {

@@ -80,7 +80,7 @@ func TestRefundOrResetForgetsADenial(t *testing.T) {
 		op := in.op("k", 1)
 		for _, change := range []store.Adjustment{op.Undo(&in.decide(op)[0]), {Kind: store.Reset, Target: op.Target}} {
 			in.flood(op)
-			testkit.NoError(t, in.Adjust(in.Context(), []store.Adjustment{change}))
+			testkit.NoError(t, testkit.Err(in.Adjust(in.Context(), []store.Adjustment{change})))
 			in.expect("+-", op)
 		}
 	})
@@ -90,7 +90,7 @@ func TestResetElsewhereReachesAFlooderSoonAndOthersAtOnce(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
 		op := in.op("k", 1)
 		reset := func() {
-			testkit.NoError(t, in.server.Adjust(in.Context(), []store.Adjustment{{Kind: store.Reset, Target: op.Target}}))
+			testkit.NoError(t, testkit.Err(in.server.Adjust(in.Context(), []store.Adjustment{{Kind: store.Reset, Target: op.Target}})))
 		}
 		in.flood(op)
 		reset()

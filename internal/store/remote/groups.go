@@ -148,8 +148,8 @@ func (r *remote) undo(ctx context.Context, ops []store.Op, out []store.Result) {
 	}
 	panicked := make(chan any, 1)
 	go func() {
-		defer func() { panicked <- recover() }()          // an observer's panic belongs to the request
-		_ = r.adjust(context.WithoutCancel(ctx), refunds) // a failure is reported, and admits nobody
+		defer func() { panicked <- recover() }()             // an observer's panic belongs to the request
+		_, _ = r.adjust(context.WithoutCancel(ctx), refunds) // a failure is reported, and admits nobody
 	}()
 	select {
 	case value := <-panicked:

@@ -84,9 +84,9 @@ func (s *lessor) Decide(ctx context.Context, ops []store.Op, out []store.Result,
 	return nil
 }
 
-func (s *lessor) Adjust(ctx context.Context, changes []store.Adjustment) error {
+func (s *lessor) Adjust(ctx context.Context, changes []store.Adjustment) (bool, error) {
 	if err := s.begin(ctx, "adjust", changes[0].Target); err != nil {
-		return err
+		return false, err
 	}
 	if changes[0].Kind == store.Renew {
 		time.Sleep(time.Duration(s.renewalDelay.Load()))
@@ -94,7 +94,7 @@ func (s *lessor) Adjust(ctx context.Context, changes []store.Adjustment) error {
 	for _, a := range changes {
 		s.apply(a)
 	}
-	return nil
+	return false, nil
 }
 
 // tenant is an instance on a lessor.
@@ -134,7 +134,9 @@ func (te *tenant) take(op store.Op) (release func() error) {
 	te.Helper()
 	out := te.decide(op)
 	testkit.Equal(te, "charged", out[0].Charged, true)
-	return func() error { return te.Adjust(te.Context(), store.Effective(store.UndoAll(nil, []store.Op{op}, out))) }
+	return func() error {
+		return testkit.Err(te.Adjust(te.Context(), store.Effective(store.UndoAll(nil, []store.Op{op}, out))))
+	}
 }
 
 func (te *tenant) fail(err error) {

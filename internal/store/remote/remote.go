@@ -60,10 +60,16 @@ func New(ns store.Namespace, backend Backend, config Config) store.Store {
 func (r *remote) Degraded() bool { return r.backend.Degraded() }
 
 // Tiers adds what this instance knows, which is all that there is during an outage.
-func (r *remote) Tiers(t store.Target) (all []algo.Spec, last algo.Spec) {
-	all, last = r.backend.Tiers(t)
-	local, lastLocal := r.local.Tiers(t)
-	return slices.Concat(all, local, r.denials.limits(t)), cmp.Or(last, lastLocal)
+func (r *remote) Tiers(ctx context.Context, t store.Target) (all []algo.Spec, last algo.Spec, err error) {
+	err = r.call(ctx, func() (err error) {
+		all, last, err = r.backend.Tiers(ctx, t)
+		return err
+	})
+	if err != nil && (!errors.Is(err, store.ErrUnavailable) || r.Policy == FailClosed) {
+		return nil, last, err
+	}
+	local, lastLocal, _ := r.local.Tiers(ctx, t)
+	return slices.Concat(all, local, r.denials.limits(t)), cmp.Or(last, lastLocal), nil
 }
 
 func (r *remote) Decide(ctx context.Context, ops []store.Op, out []store.Result, mode store.Mode) (err error) {
@@ -117,7 +123,7 @@ func (r *remote) decideBy(ctx context.Context, ops []store.Op, out []store.Resul
 	return err
 }
 
-func (r *remote) Adjust(ctx context.Context, changes []store.Adjustment) error {
+func (r *remote) Adjust(ctx context.Context, changes []store.Adjustment) (missed bool, err error) {
 	defer func() {
 		for i := range changes {
 			r.floods.forget(changes[i].Target)
@@ -128,7 +134,7 @@ func (r *remote) Adjust(ctx context.Context, changes []store.Adjustment) error {
 
 // adjust sends a change to whoever was charged, and a reset to both the server and memory.
 // A debit is owed even if nobody was charged, or if the server has failed since.
-func (r *remote) adjust(ctx context.Context, changes []store.Adjustment) (err error) {
+func (r *remote) adjust(ctx context.Context, changes []store.Adjustment) (missed bool, err error) {
 	var forServer []*store.Adjustment
 	for i, a := range changes {
 		if a.Kind == store.Release {
@@ -151,12 +157,16 @@ func (r *remote) adjust(ctx context.Context, changes []store.Adjustment) (err er
 		for i, at := range indexes {
 			group[i] = *forServer[at]
 		}
-		if failed := r.call(ctx, func() error { return r.backend.Adjust(ctx, group) }); failed != nil {
+		failed := r.call(ctx, func() error {
+			groupMissed, err := r.backend.Adjust(ctx, group)
+			missed = missed || groupMissed
+			return err
+		})
+		if failed != nil {
 			err = errors.Join(err, r.debitLocally(ctx, group, failed))
 			continue
 		}
 		for i, a := range group {
-			forServer[indexes[i]].Missed = a.Missed
 			if a.Kind == store.Release { // it frees no key that a penalty blocks
 				r.leases.done(&a)
 				continue
@@ -168,11 +178,11 @@ func (r *remote) adjust(ctx context.Context, changes []store.Adjustment) (err er
 			}
 		}
 	}
-	return err
+	return missed, err
 }
 
 func (r *remote) adjustLocally(ctx context.Context, changes []store.Adjustment) {
-	_ = r.local.Adjust(ctx, changes) // memory never fails
+	_, _ = r.local.Adjust(ctx, changes) // memory never fails
 	if changes[0].Kind == store.Reset {
 		r.denials.forget(changes[0].Target)
 	}

@@ -49,12 +49,12 @@ func TestRefundGoesToWhoeverWasCharged(t *testing.T) {
 		in.server.fails = always(errDown)
 		local := op.Undo(&in.decide(op)[0])
 		in.calls()
-		testkit.NoError(in, in.Adjust(in.Context(), []store.Adjustment{local}))
+		testkit.NoError(in, testkit.Err(in.Adjust(in.Context(), []store.Adjustment{local})))
 		testkit.Equal(in, "the calls", in.calls(), "")
 		in.expect("Ll", op)
 		in.server.fails = nil
 		in.expect("-", op)
-		testkit.NoError(in, in.Adjust(in.Context(), []store.Adjustment{onServer}))
+		testkit.NoError(in, testkit.Err(in.Adjust(in.Context(), []store.Adjustment{onServer})))
 		in.expect("+-", op)
 	})
 }
@@ -65,11 +65,11 @@ func TestResetClearsTheServerAndMemoryOrNeither(t *testing.T) {
 		reset := []store.Adjustment{{Kind: store.Reset, Target: op.Target}}
 		in.server.fails = always(errDown)
 		in.expect("Ll", op)
-		testkit.Equal(in, "unavailable", errors.Is(in.Adjust(in.Context(), reset), store.ErrUnavailable), true)
+		testkit.Equal(in, "unavailable", errors.Is(testkit.Err(in.Adjust(in.Context(), reset)), store.ErrUnavailable), true)
 		in.expect("l", op)
 		in.server.fails = nil
 		in.expect("+-", op)
-		testkit.NoError(in, in.Adjust(in.Context(), reset))
+		testkit.NoError(in, testkit.Err(in.Adjust(in.Context(), reset)))
 		in.server.fails = always(errDown)
 		in.expect("Ll", op)
 	})
@@ -169,7 +169,7 @@ func TestOutageKnowsATierThatIsMadeAgain(t *testing.T) {
 		in.expect("l", on(2))
 		in.expect("LL", on(3))
 		in.expect("Ll", on(3))
-		all, last := in.Tiers(own.Target)
+		all, last, _ := in.Tiers(in.Context(), own.Target)
 		testkit.Equal(t, "the tiers", fmt.Sprint(all, last), fmt.Sprint([]algo.Spec{on(3).Limit.Spec, on(2).Limit.Spec}, on(3).Limit.Spec))
 	})
 }

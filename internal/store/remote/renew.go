@@ -42,7 +42,7 @@ func (r *remote) sendLeases(changes []store.Adjustment) {
 	// An observer's panic has no request to go to here, and must not end the process.
 	defer func() { _ = recover() }()
 	ctx := context.Background()
-	if r.call(ctx, func() error { return r.backend.Adjust(ctx, changes) }) == nil {
+	if r.call(ctx, func() error { _, err := r.backend.Adjust(ctx, changes); return err }) == nil {
 		for i := range changes {
 			r.leases.done(&changes[i])
 		}

@@ -74,11 +74,11 @@ func TestRowsDecideAsMemoryDoes(t *testing.T) {
 				switch at := len(undos[i]) - 1 - back; {
 				case action == 0:
 					undos[i] = nil
-					testkit.NoError(t, s.Adjust(t.Context(), []store.Adjustment{{Target: op.Target, Kind: store.Reset}}))
+					testkit.NoError(t, testkit.Err(s.Adjust(t.Context(), []store.Adjustment{{Target: op.Target, Kind: store.Reset}})))
 				case action == 1:
-					testkit.NoError(t, s.Adjust(t.Context(), []store.Adjustment{{Target: op.Target, Kind: store.Debit, Cost: cost * []int64{3, 3, 3e8}[back]}}))
+					testkit.NoError(t, testkit.Err(s.Adjust(t.Context(), []store.Adjustment{{Target: op.Target, Kind: store.Debit, Cost: cost * []int64{3, 3, 3e8}[back]}})))
 				case action < 6 && at >= 0:
-					testkit.NoError(t, s.Adjust(t.Context(), undos[i][at:at+1]))
+					testkit.NoError(t, testkit.Err(s.Adjust(t.Context(), undos[i][at:at+1])))
 					undos[i] = slices.Delete(undos[i], at, at+1)
 				}
 				testkit.NoError(t, s.Decide(t.Context(), []store.Op{op}, results[i:i+1], store.Charge))

@@ -148,7 +148,7 @@ func TestALeaseLapsesUnlessItIsRenewed(t *testing.T) {
 	clock.Advance(time.Microsecond)
 	testkit.Equal(t, "left after it", decide(store.Peek).Remaining, 3)
 	testkit.Eventually(t, soon, "a renewal to put the lease back", func() bool { return decide(store.Peek).Remaining == 1 })
-	testkit.NoError(t, s.Adjust(t.Context(), []store.Adjustment{op.Undo(&held)}))
+	testkit.NoError(t, testkit.Err(s.Adjust(t.Context(), []store.Adjustment{op.Undo(&held)})))
 	testkit.Equal(t, "left after the release", decide(store.Peek).Remaining, 3)
 	testkit.Contains(t, query[string](t, db, "SELECT state FROM weir_v1"), fmt.Sprintf(`{"leases":{"%d":{"expires":`, held.Lease))
 }
