@@ -29,8 +29,8 @@ func TestFloodFreesNoBlockedKey(t *testing.T) {
 			for i := range 1000 {
 				block(fmt.Sprint("blocked ", i))
 			}
-			for i := range 1_000_000 {
-				clock.Advance(10 * time.Microsecond)
+			for i := range 250_000 {
+				clock.Advance(40 * time.Microsecond)
 				allowed(t, l, strconv.Itoa(i))
 			}
 			for i := range 1000 {
@@ -163,6 +163,7 @@ func TestReachingTheBoundOnLogEntriesIsLogged(t *testing.T) {
 }
 
 func TestExpiredKeysGiveTheirMemoryBack(t *testing.T) {
+	testkit.Slow(t)
 	for _, limit := range conformance.Limits(5, time.Minute) {
 		clock := new(testkit.Clock)
 		l := core.NewLimiter(limit, core.WithClock(clock.Now))

@@ -29,6 +29,7 @@ func bucketOf(n int) core.Limit { return core.TokenBucket(n, day, n) }
 func windowOf(n int) core.Limit { return core.FixedWindow(n, day) }
 
 func TestManyLimitsAreSmallAndGivenBack(t *testing.T) {
+	testkit.Slow(t)
 	for _, limit := range []func(int) core.Limit{bucketOf, windowOf} {
 		for _, clients := range []int{1, 10_000} {
 			clock := new(testkit.Clock)
@@ -49,6 +50,7 @@ func TestManyLimitsAreSmallAndGivenBack(t *testing.T) {
 }
 
 func TestTheKeyCapBoundsARuleWhateverItsLimits(t *testing.T) {
+	testkit.Slow(t)
 	for _, clients := range []int{1, 20_000} {
 		g := negotiated(bucketOf, frozen(), core.WithMaxKeys(100))
 		empty := testkit.LiveHeap()

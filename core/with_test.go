@@ -1,7 +1,6 @@
 package core_test
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -105,42 +104,4 @@ func TestRouteThatListsEveryRuleAllocatesNothing(t *testing.T) {
 		handler, w, r := nethttp.Middleware(route)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})), new(httptest.ResponseRecorder), testkit.Get(ann)
 		testkit.Equal(t, "allocations", testing.AllocsPerRun(100, func() { clear(w.Header()); handler.ServeHTTP(w, r) }), 0)
 	}
-}
-
-func TestPeekFailsOnlyWhereARequestWould(t *testing.T) {
-	down := errors.New("down")
-	broken := keyfunc.Func("tenant", func(core.Request) (string, error) { return "", down })
-	api := core.NewGuard([]core.Rule{
-		{Name: "trial", Key: broken, Limit: core.SlidingLog(1, time.Hour), DryRun: true},
-		{Name: "free", Key: broken, Limit: core.Unlimited()},
-		hourlyByIP("quota", 9),
-	}, core.WithSkip(func(r core.Request) bool { return r.Header("Staff") != "" }))
-	events, r := testkit.Observe(api), testkit.AsRequest(testkit.Get(ann))
-	standings, err := api.Peek(r)
-	testkit.NoError(t, err)
-	testkit.Equal(t, "the standings", fmt.Sprintln(len(standings), standings[0].Rule, standings[1].Rule, standings[1].Key), "2 free quota "+ann+"\n")
-
-	route := api.With(core.Rule{Name: "tenant", Key: broken, Limit: core.SlidingLog(1, time.Hour)})
-	_, err = route.Peek(r)
-	testkit.Equal(t, "the key's error is wrapped", errors.Is(err, down), true)
-	standings, err = route.Peek(testkit.AsRequest(testkit.Get(ann, "Staff: yes")))
-	testkit.NoError(t, err)
-	testkit.Equal(t, "a skipped request's standings", len(standings), 0)
-	_, err = api.Peek(core.Request{})
-	testkit.Contains(t, fmt.Sprint(err), "zero Request")
-	testkit.Equal(t, "the events", events.Tally(), "")
-}
-
-func TestPeekOnALoginShowsTheRulesThatApply(t *testing.T) {
-	login := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.BasicAccount(), DeviceSecrets: [][]byte{testkit.Secret("a")}})
-	r := testkit.Get(ann)
-	r.SetBasicAuth("ann", "wrong")
-	testkit.Send(login, r)
-	standings, err := login.Peek(testkit.AsRequest(r))
-	testkit.NoError(t, err)
-	left := map[string]int{}
-	for _, s := range standings {
-		left[s.Rule] = s.Decision.Remaining
-	}
-	testkit.Equal(t, "what is left", fmt.Sprint(left), "map[account:49 ip:99 pair:4]")
 }

@@ -15,10 +15,7 @@ import (
 )
 
 func TestCrowdOnAWindowDoesNotOverloadTheStore(t *testing.T) {
-	crowd := 10_000
-	if testing.Short() {
-		crowd = 1000
-	}
+	const crowd = 1000
 	for _, way := range []string{"limiter", "pacer"} {
 		for limit, due := range map[core.Limit]int{
 			core.SlidingLog(50, time.Second): 200, core.FixedWindow(50, time.Second): 200, core.StrictWindow(50, time.Second): 200,

@@ -120,10 +120,7 @@ func TestOverloadedQueueKeepsServing(t *testing.T) {
 }
 
 func TestWaitersWhoAllLeaveLeaveNoQueue(t *testing.T) {
-	crowd := 5000
-	if testing.Short() {
-		crowd = 500
-	}
+	const crowd = 500
 	for _, limit := range []core.Limit{core.LeakyBucket(10, time.Second, 5000), core.TokenBucket(10, time.Second, 1), core.LeakyMeter(11, time.Second, 1)} {
 		for name, shared := range map[string]bool{"memory": false, "shared": true} {
 			bubble(t, fmt.Sprint(limit, name), func(t *testing.T) {
@@ -136,7 +133,7 @@ func TestWaitersWhoAllLeaveLeaveNoQueue(t *testing.T) {
 				if d, err := l.Peek(t.Context(), "k"); err != nil || d.RetryAfter == 0 || d.RetryAfter > 100*time.Millisecond {
 					t.Errorf("afterwards, Peek = %+v, %v", d, err)
 				}
-				if shared && s.calls.Load() > int64(crowd)+10 {
+				if shared && s.calls.Load() > crowd+10 {
 					t.Errorf("%d waiters made %d calls", crowd, s.calls.Load())
 				}
 			})

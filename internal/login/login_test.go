@@ -1,4 +1,4 @@
-package core_test
+package login_test
 
 import (
 	"context"
@@ -16,6 +16,13 @@ import (
 	"github.com/weir-go/weir/internal/test/testkit"
 	"github.com/weir-go/weir/keyfunc"
 )
+
+const (
+	ann, bob = "203.0.113.7", "203.0.113.8"
+	day      = 24 * time.Hour
+)
+
+func frozen() core.Option { return core.WithClock(new(testkit.Clock).Now) }
 
 // devices admits one stranger to each account, so that trust shows at once.
 func devices(clock *testkit.Clock, name string, secrets ...string) *core.Guard {

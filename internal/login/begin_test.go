@@ -1,4 +1,4 @@
-package core_test
+package login_test
 
 import (
 	"context"
@@ -34,7 +34,7 @@ func TestBeginRefusesWhatItCannotKey(t *testing.T) {
 		{login(keyfunc.Join(tenant, keyfunc.Account("email"))), "ann", "one string"},
 		{login(keyfunc.Join(keyfunc.Account("org"), keyfunc.Account("email"))), "ann", "one string"},
 		{login(keyfunc.Join(keyfunc.User("org"), keyfunc.User("id"))), "ann", "one string"},
-		{core.NewGuard([]core.Rule{oneSlot}), "ann", "NewLoginGuard"},
+		{core.NewGuard([]core.Rule{{Name: "ip", Key: keyfunc.IP(), Limit: core.Unlimited()}}), "ann", "NewLoginGuard"},
 	} {
 		a, err := c.guard.Begin(t.Context(), annsAddress, c.account)
 		testkit.Contains(t, fmt.Sprint(err), c.want)
@@ -73,7 +73,9 @@ func TestCancelAndSuccessReachOuterGuards(t *testing.T) {
 			end(a)
 		})
 		testkit.Equal(t, "cookies", len(w.Header().Values("Set-Cookie")), cookies)
-		testkit.Equal(t, "left under the outer guard", remaining(t, outer), 100)
+		standings, err := outer.Lookup(t.Context(), core.Client{Address: ann})
+		testkit.NoError(t, err)
+		testkit.Equal(t, "left under the outer guard", standings[0].Decision.Remaining, 100)
 	}
 }
 

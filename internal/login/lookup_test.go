@@ -1,4 +1,4 @@
-package core_test
+package login_test
 
 import (
 	"fmt"
