@@ -5,7 +5,6 @@
 package fiberlimit
 
 import (
-	"bytes"
 	"context"
 
 	"github.com/gofiber/fiber/v3"
@@ -38,59 +37,35 @@ func MiddlewareWith(guard *core.Guard, stop func(fiber.Ctx, core.Stop) error) fi
 
 func middleware(guard *core.Guard, stop func(fiber.Ctx, core.Stop) error) fiber.Handler {
 	core.CheckMiddleware("fiberlimit.Middleware", guard)
-	return func(c fiber.Ctx) (err error) {
-		answer := core.Start(guard, sourceOf(c), responseOf(c), stop != nil)
+	return func(c fiber.Ctx) error {
+		ctx := c.RequestCtx()
+		answer := core.Start(guard, sourceOf(c), fast.ResponseOf(ctx), stop != nil)
 		if answer.Context() != nil {
 			c.SetContext(answer.Context())
-			c.Locals(contextKey{}, answer.Context())
+			fast.KeepContext(ctx, answer.Context())
 		}
 		if answer.Stops() {
-			defer closeIfBodyUnread(c)
-			c.Locals(fieldsFinalKey{}, true)
-			if stop != nil {
-				return stop(c, answer.Stop())
+			return fast.Stop(ctx, func() error {
+				if stop != nil {
+					return stop(c, answer.Stop())
+				}
+				c.Status(answer.Status()).Response().SetBody(answer.Body())
+				return nil
+			})
+		}
+		return fast.Serve(ctx, answer, c.Next, func(err error) {
+			if c.App().ErrorHandler(c, err) != nil {
+				_ = c.SendStatus(fiber.StatusInternalServerError) // as fiber does
 			}
-			c.Status(answer.Status()).Response().SetBody(answer.Body())
-			return nil
-		}
-
-		var buffer [384]byte
-		saved := appendQuotaFields(buffer[:0], c)
-		if answer.NeedsFinish() {
-			err = serveAndFinish(c, answer)
-		} else {
-			err = c.Next()
-		}
-		if err != nil || answer.Settles() || proxied(c) { // settling has handled any error
-			restoreQuotaFields(c, saved)
-		}
-		return err
+		})
 	}
-}
-
-// closeIfBodyUnread keeps fasthttp from reading the rest of a streamed body as the next
-// request. A bytes.Reader holds a body that a key has read to its end.
-func closeIfBodyUnread(c fiber.Ctx) {
-	if req := c.Request(); req.IsBodyStream() && req.Header.ContentLength() != 0 {
-		if _, read := req.BodyStream().(*bytes.Reader); !read {
-			c.Response().SetConnectionClose()
-		}
-	}
-}
-
-// contextKey keeps the guards' context, since middleware often replaces fiber's whole.
-type contextKey struct{}
-
-func contextOf(c fiber.Ctx) context.Context {
-	if ctx, ok := c.Locals(contextKey{}).(context.Context); ok {
-		return ctx
-	}
-	return context.Background()
 }
 
 // SetCost is [core.SetCost] for the request in c. A body stream outlives c, so it
 // calls core.SetCost, with a context that was taken from c beforehand.
-func SetCost(c fiber.Ctx, rule string, cost int) { core.SetCost(contextOf(c), rule, cost) }
+func SetCost(c fiber.Ctx, rule string, cost int) {
+	core.SetCost(fast.KeptContext(c.RequestCtx()), rule, cost)
+}
 
 // Request is what [core.Guard.Peek] needs of a request. It is valid until the handler returns.
 func Request(c fiber.Ctx) core.Request {
@@ -101,14 +76,14 @@ func Request(c fiber.Ctx) core.Request {
 // Begin is [core.Guard.Begin] for a request whose account the handler has resolved.
 // It takes the address by the guard's IP key, and knows trusted devices.
 func Begin(login *core.Guard, c fiber.Ctx, account string) (*core.Attempt, error) {
-	return login.BeginRequest(Request(c), responseOf(c), account)
+	return login.BeginRequest(Request(c), fast.ResponseOf(c.RequestCtx()), account)
 }
 
 // Succeeded reports that a login guard's request had the right password. Call it
 // before writing the response, since it may set a cookie. Calling it twice, or
 // with no login guard in front, does nothing.
 func Succeeded(c fiber.Ctx) {
-	if cookie := core.Succeeded(contextOf(c)); cookie != "" {
+	if cookie := core.Succeeded(fast.KeptContext(c.RequestCtx())); cookie != "" {
 		c.Response().Header.Add(fiber.HeaderSetCookie, cookie)
 	}
 }
@@ -132,7 +107,7 @@ func (s *source) Value(key any) any {
 	if value := s.Context().Value(key); value != nil {
 		return value
 	}
-	return contextOf(s.c).Value(key)
+	return fast.KeptContext(s.Ctx).Value(key)
 }
 
 // HeadersAndCookies shows keyfunc.Account what Bind().All reads after the body and query.
@@ -144,9 +119,3 @@ func (s *source) HeadersAndCookies(visit func(name, value []byte)) {
 		visit(name, value)
 	}
 }
-
-type response struct{ fast.Response }
-
-func responseOf(c fiber.Ctx) response { return response{fast.Response{Header: &c.Response().Header}} }
-
-func (r response) Add(name, value string) { r.Header.Add(name, value) }

@@ -1,6 +1,5 @@
 // Package fast is what the adapters for fiber v2 and v3 have in common: reading
-// a fasthttp request and writing its response. The v3 adapter is a module of its
-// own, so the names here are as frozen as public ones.
+// a fasthttp request, serving it, and writing its response.
 package fast
 
 import (

@@ -12,17 +12,21 @@ func (s Source) HeaderLine(name string, i int) (line string, lines int) {
 	h := &s.Ctx.Request.Header
 	if name == fasthttp.HeaderContentType {
 		// fasthttp keeps only the last of these.
-		if line, lines = rawLine(h, name, i); lines > 1 {
+		line, lines = rawLine(h, name, i)
+		if lines > 1 {
 			return line, lines
 		}
 	}
 	if s.Server.DisableHeaderNamesNormalizing {
 		found := lineFinder{name: name, want: i}
-		h.VisitAll(found.note)
+		for key, value := range h.All() {
+			found.note(key, value)
+		}
 		line, lines = found.line, found.lines
 	} else {
 		values := h.PeekAll(name)
-		if line, lines = "", len(values); i < lines {
+		line, lines = "", len(values)
+		if i < lines {
 			line = borrow(values[i])
 		}
 	}
@@ -63,7 +67,8 @@ type lineFinder struct {
 
 func (f *lineFinder) note(key, value []byte) {
 	if strings.EqualFold(borrow(key), f.name) {
-		if f.lines++; f.lines == f.want+1 {
+		f.lines++
+		if f.lines == f.want+1 {
 			f.line = string(bytes.TrimSpace(value))
 		}
 	}

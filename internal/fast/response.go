@@ -9,15 +9,21 @@ import (
 // Response shows a response's header as a headers.Response.
 type Response struct{ Header *fasthttp.ResponseHeader }
 
+// ResponseOf returns the response to a request.
+func ResponseOf(ctx *fasthttp.RequestCtx) Response { return Response{&ctx.Response.Header} }
+
 // Get returns the first value of a field. Peek would normalise the name again.
-func (r Response) Get(name string) (first string) {
-	r.Header.VisitAll(func(key, value []byte) {
-		if first == "" && string(key) == name {
-			first = borrow(value)
+func (r Response) Get(name string) string {
+	for key, value := range r.Header.All() {
+		if string(key) == name && len(value) > 0 {
+			return borrow(value)
 		}
-	})
-	return first
+	}
+	return ""
 }
+
+// Add adds a line to a field.
+func (r Response) Add(name, value string) { r.Header.Add(name, value) }
 
 // Set replaces fields, without normalising their names again.
 func (r Response) Set(names, values []string) {

@@ -1,10 +1,10 @@
-package fiberlimit
+package fast
 
 import (
 	"bytes"
 	"strings"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/valyala/fasthttp"
 )
 
 // Fiber's proxy middleware empties the response, and reads the backend's into it.
@@ -22,51 +22,52 @@ func isQuotaField(name []byte) bool {
 }
 
 // HasQuotaField spares the guard two searches of the header, which pays for saving the fields.
-func (r response) HasQuotaField() (found bool) {
-	r.Header.VisitAll(func(name, _ []byte) {
+func (r Response) HasQuotaField() (found bool) {
+	for name := range r.Header.All() {
 		found = found || isQuotaField(name)
-	})
+	}
 	return found
 }
 
 // appendQuotaFields appends a "name:value" line for each.
-func appendQuotaFields(lines []byte, c *fiber.Ctx) []byte {
-	c.Response().Header.VisitAll(func(name, value []byte) {
+func appendQuotaFields(lines []byte, ctx *fasthttp.RequestCtx) []byte {
+	for name, value := range ctx.Response.Header.All() {
 		if isQuotaField(name) {
 			lines = append(append(lines, name...), ':')
 			lines = append(append(lines, value...), '\n')
 		}
-	})
+	}
 	return lines
 }
 
 // fromBackend looks for what fasthttp's client leaves in a response, which is cheaper than
 // reading the fields again. A streamed response is a copy, and has only the status line.
-func fromBackend(c *fiber.Ctx) bool {
-	return c.Response().RemoteAddr() != nil || len(c.Response().Header.StatusMessage()) > 0
+func fromBackend(ctx *fasthttp.RequestCtx) bool {
+	return ctx.Response.RemoteAddr() != nil || len(ctx.Response.Header.StatusMessage()) > 0
 }
 
 // proxied reports whether the response came from a backend, or says that one failed.
-func proxied(c *fiber.Ctx) bool {
-	status := c.Response().StatusCode()
-	return fromBackend(c) || status == fiber.StatusBadGateway || status == fiber.StatusGatewayTimeout
+func proxied(ctx *fasthttp.RequestCtx) bool {
+	status := ctx.Response.StatusCode()
+	return fromBackend(ctx) || status == fasthttp.StatusBadGateway || status == fasthttp.StatusGatewayTimeout
 }
 
 // restoreQuotaFields replaces a backend's fields of the same names.
-func restoreQuotaFields(c *fiber.Ctx, lines []byte) {
-	r := responseOf(c)
-	if intact := !fromBackend(c) && r.HasQuotaField(); intact || c.Locals(fieldsFinalKey{}) != nil {
+func restoreQuotaFields(ctx *fasthttp.RequestCtx, lines []byte) {
+	r := ResponseOf(ctx)
+	intact := !fromBackend(ctx) && r.HasQuotaField()
+	if intact || ctx.UserValue(fieldsFinalKey{}) != nil {
 		return
 	}
-	c.Locals(fieldsFinalKey{}, true)
+	ctx.SetUserValue(fieldsFinalKey{}, true)
 	for line := range strings.Lines(string(lines)) {
 		field, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
 		var spellings []string // a proxy's client may leave names as the backend spelt them
-		r.Header.VisitAll(func(name, _ []byte) {
+		for name := range r.Header.All() {
 			if bytes.EqualFold(name, []byte(field)) {
 				spellings = append(spellings, string(name))
 			}
-		})
+		}
 		for _, name := range spellings {
 			r.Header.Del(name)
 		}
