@@ -2,7 +2,7 @@ package algo
 
 import "time"
 
-// Debits saturate at these bounds. The Redis script of v0.1.0 takes a larger count,
+// Debits saturate at these bounds. The stored format takes a larger count,
 // or a year of debt, for damage, and Lua's numbers are exact only up to 2⁵³.
 const (
 	maxCount     = 1_000_000_000

@@ -38,11 +38,7 @@ function buttonCell(verb, client, target) {
   return element('td', 'action', button);
 }
 
-async function lookUp(client) {
-  const report = await call({ action: 'lookup' }, client);
-  if (!report.unchecked) throw new Error('an instance of an older version answered');
-  return report;
-}
+const lookUp = client => call({ action: 'lookup' }, client);
 
 function show(client, report) {
   const rows = rowsOf(report), focused = document.activeElement;
