@@ -38,7 +38,8 @@ func middleware(guard *core.Guard, stop func(echo.Context, core.Stop) error) ech
 	core.CheckMiddleware("echolimit.Middleware", guard)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
-			switch answer := core.Start(guard, sourceOf(c), nethttp.Header(c.Response().Header()), stop != nil); {
+			answer := core.Start(guard, sourceOf(c), nethttp.Header(c.Response().Header()), stop != nil)
+			switch {
 			case answer.Stops() && stop != nil:
 				return stop(c, answer.Stop())
 			case answer.Stops():

@@ -13,7 +13,8 @@ func (s *source) PeekBody(limit int) ([]byte, error) {
 	if len(body) > 0 || err != nil && !errors.Is(err, http.ErrBodyReadAfterClose) {
 		return body, err
 	}
-	switch kept, ok := s.Value(gin.BodyBytesKey).([]byte); {
+	kept, ok := s.Value(gin.BodyBytesKey).([]byte)
+	switch {
 	case !ok:
 		return nil, err
 	case len(kept) > limit:

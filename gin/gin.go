@@ -34,7 +34,8 @@ func MiddlewareWith(guard *core.Guard, stop func(*gin.Context, core.Stop)) gin.H
 func middleware(guard *core.Guard, stop func(*gin.Context, core.Stop)) gin.HandlerFunc {
 	core.CheckMiddleware("ginlimit.Middleware", guard)
 	return func(c *gin.Context) {
-		switch answer := core.Start(guard, sourceOf(c), nethttp.Header(c.Writer.Header()), stop != nil); {
+		answer := core.Start(guard, sourceOf(c), nethttp.Header(c.Writer.Header()), stop != nil)
+		switch {
 		case answer.Stops() && stop != nil:
 			c.Abort()
 			stop(c, answer.Stop())

@@ -122,7 +122,8 @@ func (c *call) serve(guard *core.Guard, handler func(context.Context) error) (er
 	if answer.Stops() {
 		return stopError(c, answer.Stop())
 	}
-	if c.settles = answer.Settles(); answer.NeedsFinish() {
+	c.settles = answer.Settles()
+	if answer.NeedsFinish() {
 		defer func() { answer.Finish(c.httpStatus(err, !returned), c.bytes.Load(), !returned) }()
 	}
 	ctx := answer.Context()

@@ -65,7 +65,8 @@ func (s *source) Peer() netip.Addr {
 
 // RemoteAddr is spelt as net/http's is, so that a guard can tell a Unix socket from an unknown peer.
 func (s *source) RemoteAddr() string {
-	switch p, _ := peer.FromContext(s.ctx); {
+	p, _ := peer.FromContext(s.ctx)
+	switch {
 	case p == nil || p.Addr == nil:
 		return ""
 	case p.Addr.Network() == "unix":

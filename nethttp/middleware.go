@@ -33,7 +33,8 @@ func middleware(guard *core.Guard, stop func(http.ResponseWriter, *http.Request,
 	return func(next http.Handler) http.Handler {
 		mux, _ := next.(*http.ServeMux)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			switch answer := core.Start(guard, muxSource{Source{r}, mux}, Header(w.Header()), stop != nil); {
+			answer := core.Start(guard, muxSource{Source{r}, mux}, Header(w.Header()), stop != nil)
+			switch {
 			case answer.Stops() && stop != nil:
 				stop(w, r, answer.Stop())
 			case answer.Stops():

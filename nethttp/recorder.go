@@ -18,7 +18,8 @@ type recorder struct {
 // writer is a Flusher or a Hijacker only if the real one is, since handlers choose a protocol by that.
 func (r *recorder) writer() http.ResponseWriter {
 	_, flushes := r.ResponseWriter.(http.Flusher)
-	switch _, hijacks := r.ResponseWriter.(http.Hijacker); {
+	_, hijacks := r.ResponseWriter.(http.Hijacker)
+	switch {
 	case flushes && hijacks:
 		return flushHijacker{r}
 	case flushes:
@@ -74,7 +75,8 @@ func (r *recorder) ReadFrom(src io.Reader) (int64, error) {
 		return io.Copy(struct{ io.Writer }{r}, src)
 	}
 	n, err := to.ReadFrom(src)
-	if r.bytes += n; n > 0 {
+	r.bytes += n
+	if n > 0 {
 		r.note(http.StatusOK)
 	}
 	return n, err

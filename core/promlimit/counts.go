@@ -53,7 +53,8 @@ func (c *counts) add(e *core.Event) {
 	if outcome == core.Failed && errors.Is(e.Err, context.Canceled) {
 		outcome = canceled
 	}
-	if r := c.of(e.Rule, e.DryRun); e.Decisive {
+	r := c.of(e.Rule, e.DryRun)
+	if e.Decisive {
 		r.decisive[outcome].Add(1)
 	} else {
 		r.others[outcome].Add(1)
@@ -72,7 +73,8 @@ func (c *counts) collect(metrics chan<- prometheus.Metric, s core.Status) {
 		}
 		for name, r := range *c.byRule.Load() {
 			decisive, prefix := r.decisive[outcome].Load(), ""
-			if total += decisive; r.dryRun {
+			total += decisive
+			if r.dryRun {
 				prefix = "dry_run_"
 			}
 			if name != "" {

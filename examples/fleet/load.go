@@ -69,7 +69,8 @@ func (m *member) call() error {
 			return err
 		}
 		_, _ = io.Copy(io.Discard, resp.Body)
-		if resp.Body.Close(); resp.StatusCode == http.StatusOK {
+		resp.Body.Close()
+		if resp.StatusCode == http.StatusOK {
 			m.admitted.Add(1)
 		} else {
 			m.denied.Add(1)

@@ -24,7 +24,8 @@ func FromBasic(r Request) (string, error) {
 		if len(line) <= len(scheme) || !strings.EqualFold(line[:len(scheme)], scheme) {
 			continue
 		}
-		if size += len(line); size > maxHeader {
+		size += len(line)
+		if size > maxHeader {
 			return "", errLongBasic
 		}
 		credentials, err := base64.StdEncoding.DecodeString(strings.TrimSpace(line[len(scheme)+1:]))

@@ -22,8 +22,10 @@ func (s *search) leadingJSON(text []byte, path string) (whole bool) {
 	if len(text) == 0 || text[0] != '{' {
 		return false
 	}
-	if whole = json.Valid(text); !whole {
-		if text, _ = cutValue(text); !json.Valid(text) {
+	whole = json.Valid(text)
+	if !whole {
+		text, _ = cutValue(text)
+		if !json.Valid(text) {
 			s.refuse(errJSON) // a lenient decoder might still find an account in it
 			return false
 		}

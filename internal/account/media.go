@@ -22,7 +22,8 @@ func kindOf(contentType string) bodyKind {
 		return labelledJSON
 	}
 	mediaType, _, _ := strings.Cut(contentType, ";")
-	switch mediaType = strings.ToLower(strings.TrimSpace(mediaType)); mediaType {
+	mediaType = strings.ToLower(strings.TrimSpace(mediaType))
+	switch mediaType {
 	case "application/json":
 		return labelledJSON
 	case formType:

@@ -107,7 +107,8 @@ func run(c config, stdin io.Reader, out, progress io.Writer) error {
 		return err
 	}
 	for request := range inOrder(logs.merged()) {
-		if r.arrive(request); r.requests%100_000 == 0 {
+		r.arrive(request)
+		if r.requests%100_000 == 0 {
 			fmt.Fprintf(progress, "\r%s requests", grouped(r.requests))
 		}
 	}

@@ -32,7 +32,8 @@ func (j jsonLog) read(line string) (e entry, err error) {
 	}
 	e.time = o.text(j.time)
 	caddy := j.client == "" || strings.HasPrefix(j.client, "request.")
-	switch logger := o.text("logger"); {
+	logger := o.text("logger")
+	switch {
 	case caddy && strings.HasPrefix(logger, "http.") && !strings.HasPrefix(logger, "http.log.access"):
 		// Caddy's error and debug lines repeat a request that has an access line too.
 		return e, errNoRequest
@@ -89,7 +90,8 @@ func (o object) inner(name string) object {
 // text returns a string's value, or a number as it is written. A name may hold dots itself.
 func (o object) text(path string) (text string) {
 	value, found := o[path]
-	if outer, rest, nested := strings.Cut(path, "."); !found && nested {
+	outer, rest, nested := strings.Cut(path, ".")
+	if !found && nested {
 		return o.inner(outer).text(rest)
 	}
 	if json.Unmarshal(value, &text) != nil {

@@ -55,7 +55,8 @@ func openLogs(c config, stdin io.Reader, known *clients) (all logs, err error) {
 			return all, err
 		}
 		l.file, all = text, append(all, l)
-		if l.lines, err = decoded(text); err != nil {
+		l.lines, err = decoded(text)
+		if err != nil {
 			return all, fmt.Errorf("%s: %w", l.name, err)
 		}
 	}
@@ -106,7 +107,8 @@ func (all logs) merged() iter.Seq[request] {
 				return
 			}
 			var more bool
-			if heads[first].request, more = heads[first].log.next(); !more {
+			heads[first].request, more = heads[first].log.next()
+			if !more {
 				heads = slices.Delete(heads, first, first+1)
 			}
 		}
@@ -141,7 +143,8 @@ func (l *logFile) next() (request, bool) {
 
 func (l *logFile) parse(line string) (r request, err error) {
 	var client string
-	if client, r.at, err = l.parser.parse(line); err == nil {
+	client, r.at, err = l.parser.parse(line)
+	if err == nil {
 		r.client, err = l.clients.number(client, l.ipv6Bits)
 	}
 	return r, err
@@ -164,9 +167,11 @@ func (l *logFile) skip(cause error) {
 func (all logs) err() error {
 	read := 0
 	for _, l := range all {
-		if read += l.read; !errors.Is(l.failure, io.EOF) {
+		read += l.read
+		if !errors.Is(l.failure, io.EOF) {
 			return fmt.Errorf("%s, at line %d: %w", l.name, l.line, l.failure)
-		} else if cause := cmp.Or(l.firstFault, l.firstMessage); l.read == 0 && cause != nil {
+		}
+		if cause := cmp.Or(l.firstFault, l.firstMessage); l.read == 0 && cause != nil {
 			return fmt.Errorf("%s has no readable line; %w", l.name, cause)
 		}
 	}

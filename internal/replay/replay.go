@@ -49,7 +49,8 @@ func newReplay(limits []core.Limit) *replay {
 }
 
 func (r *replay) arrive(req request) {
-	if r.requests++; r.requests == 1 {
+	r.requests++
+	if r.requests == 1 {
 		r.first = req.at
 	}
 	if req.at < r.last {

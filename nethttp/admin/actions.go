@@ -19,7 +19,8 @@ const maxBody = 64 << 10
 // it, even from a browser that hides its origin. A lookup is a POST too, to keep
 // API keys out of URLs and access logs.
 func (h *handler) act(w http.ResponseWriter, r *http.Request, action string) {
-	switch mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	switch {
 	case h.origins.Check(r) != nil:
 		fail(w, http.StatusForbidden, "Requests from other sites are refused.")
 	case mediaType != "application/json":
@@ -31,8 +32,7 @@ func (h *handler) act(w http.ResponseWriter, r *http.Request, action string) {
 	}
 }
 
-// query is a POST's body. Guard, Rule and Key narrow it. They are not in the URL,
-// where an instance of v0.1.0 would ignore them and clear everything.
+// query is a POST's body. Guard, Rule and Key narrow it.
 type query struct {
 	core.Client
 	Guard string `json:"guard"`

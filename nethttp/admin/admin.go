@@ -50,7 +50,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Security-Policy", contentPolicy)
-	switch query := r.URL.Query(); {
+	query := r.URL.Query()
+	switch {
 	case !h.authorize(r):
 		fail(w, http.StatusForbidden, "You are not authorised to use this page.")
 	case r.Method == http.MethodPost:

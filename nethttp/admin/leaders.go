@@ -40,7 +40,8 @@ func (all leaders) count(e *core.Event, now time.Time) {
 	}
 	if len(all) >= maxLeaders {
 		for id, l := range all {
-			if l.Denials--; l.Denials == 0 || now.Sub(l.Last) > forgetAfter {
+			l.Denials--
+			if l.Denials == 0 || now.Sub(l.Last) > forgetAfter {
 				delete(all, id)
 			}
 		}

@@ -178,7 +178,8 @@ func viewOf(s core.Standing, rule core.RuleStatus, e effect) standingView {
 	}
 	switch spec.Kind {
 	case algo.InFlight: // slots stay, and their times are a guess. Only a penalty makes the wait longer.
-		if v.Clearable = d.RetryAfter > time.Duration(spec.Per); !v.Clearable {
+		v.Clearable = d.RetryAfter > time.Duration(spec.Per)
+		if !v.Clearable {
 			v.ResetAfter = 0
 		}
 	case algo.TokenBucket, algo.LeakyMeter:

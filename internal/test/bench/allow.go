@@ -79,7 +79,8 @@ func allowRows() (rows []row) {
 			{work: "1,000,000 keys", clients: 1_000_000, target: 2},
 			{work: "1,000,000 keys, shuffled", clients: 1_000_000, shuffled: true},
 		} {
-			if r.work = "`Allow`, token bucket, " + r.work; parallel == 1 {
+			r.work = "`Allow`, token bucket, " + r.work
+			if parallel == 1 {
 				r.work += ", in parallel"
 			}
 			r.goroutines, r.maxAllocs, r.weir, r.peers = goroutines, new(0.0), weirAllow(plenty.bucket()), allowPeers

@@ -59,7 +59,8 @@ func overload() result {
 	var offered, decided atomic.Int64
 	request := func() {
 		d, err := l.Allow(background, keys[offered.Add(1)%100_000])
-		if must(err); !d.Degraded {
+		must(err)
+		if !d.Degraded {
 			decided.Add(1)
 		} else {
 			time.Sleep(roundTrip) // or a caller that repeats would spin

@@ -115,7 +115,8 @@ func (r race) takeTurn(x *runner, allowed bool) {
 					if x.decide(client) != allowed {
 						wrong.Add(1)
 					}
-					if client++; client == r.clients {
+					client++
+					if client == r.clients {
 						client = 0
 					}
 				}
