@@ -1,6 +1,6 @@
 module github.com/weir-go/weir/core/otellimit
 
-go 1.25
+go 1.25.0
 
 require (
 	github.com/weir-go/weir v0.2.0
@@ -10,9 +10,9 @@ require (
 )
 
 require (
-	golang.org/x/sync v0.10.0 // indirect
-	golang.org/x/text v0.14.0 // indirect
-	golang.org/x/time v0.3.0 // indirect
+	golang.org/x/sync v0.21.0 // indirect
+	golang.org/x/text v0.39.0 // indirect
+	golang.org/x/time v0.5.0 // indirect
 )
 
 replace github.com/weir-go/weir => ../../

@@ -1,7 +1,7 @@
 //go:build install
 
-// Package install checks that a release can be installed. It is slow, and so
-// is behind a build tag.
+// Package install checks that a release can be installed. It may download
+// modules, and so is behind a build tag.
 package install
 
 import (
@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -76,40 +77,76 @@ func otherModules(t *testing.T) string {
 	return "file://" + command(t, ".", nil, "go", "env", "GOMODCACHE") + "/cache/download," + command(t, ".", nil, "go", "env", "GOPROXY")
 }
 
-// isolated adds a cache of its own to env, since each run's v0.2.0 differs.
-func isolated(t *testing.T, env ...string) []string {
-	return append(env, "GOMODCACHE="+t.TempDir(), "GOSUMDB=off", "GOFLAGS=-modcacherw -trimpath -buildvcs=false -mod=mod")
+// user is a program outside the checkout.
+type user struct {
+	t   *testing.T
+	dir string
+	env []string
 }
 
-func TestAddingWeirKeepsAProgramsVersions(t *testing.T) {
-	own := []string{
-		"go 1.25", "github.com/gin-gonic/gin v1.10.1", "github.com/labstack/echo/v4 v4.13.3", "github.com/prometheus/client_golang v1.20.5",
-		"github.com/redis/go-redis/v9 v9.20.0", "go.opentelemetry.io/otel v1.28.0", "google.golang.org/grpc v1.65.0",
-	}
-	dir, env := t.TempDir(), isolated(t, "GOPROXY="+serveZips(t, release(t))+","+otherModules(t), "GONOPROXY=none")
-	testkit.NoError(t, os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module example.com/user\n"+strings.Join(own, "\nrequire ")+"\n"), 0o600))
-	command(t, dir, env, "go", "get", root+"/grpc@"+version, root+"/core/otellimit@"+version)
-	for _, want := range own {
+// newUser copies a program from testdata, and gives it a go.mod that requires modules.
+func newUser(t *testing.T, program string, env []string, modules ...string) user {
+	u := user{t, t.TempDir(), env}
+	testkit.NoError(t, os.CopyFS(u.dir, os.DirFS(filepath.Join("testdata", program))))
+	goMod := "module example.com/user\ngo 1.25.0\nrequire (\n" + strings.Join(modules, "\n") + "\n)\n"
+	testkit.NoError(t, os.WriteFile(filepath.Join(u.dir, "go.mod"), []byte(goMod), 0o600))
+	return u
+}
+
+func (u user) run(args ...string) string {
+	u.t.Helper()
+	return command(u.t, u.dir, u.env, append([]string{"go"}, args...)...)
+}
+
+// keeps checks the program's go line, and the versions of its modules.
+func (u user) keeps(modules ...string) {
+	u.t.Helper()
+	for _, want := range append(modules, "go 1.25.0") {
 		name, _, _ := strings.Cut(want, " ")
-		testkit.Equal(t, "the version", command(t, dir, env, "go", "list", "-m", name), want)
+		testkit.Equal(u.t, "the version", u.run("list", "-m", name), want)
 	}
 }
 
-func TestProgramOutsideTheCheckoutSeesA429(t *testing.T) {
+func TestInstalling(t *testing.T) {
 	repo, others := release(t), otherModules(t)
-	for name, env := range map[string][]string{
-		"from git": {"GOPROXY=" + others, "GONOPROXY=" + root, "GIT_ALLOW_PROTOCOL=file",
-			"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repo + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + root},
-		"from zips": {"GOPROXY=" + serveZips(t, repo) + "," + others, "GONOPROXY=none"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			dir, env := t.TempDir(), isolated(t, env...)
-			testkit.NoError(t, os.CopyFS(dir, os.DirFS("testdata/user")))
-			testkit.NoError(t, os.WriteFile(filepath.Join(dir, "go.mod"), fmt.Appendf(nil,
-				"module example.com/user\n\ngo 1.25.0\n\nrequire %[1]s/echov5 %[2]s\nrequire %[1]s/fiberv3 %[2]s\n"+
-					"require %[1]s/grpc %[2]s\nrequire %[1]s/core/otellimit %[2]s\n", root, version), 0o600))
-			testkit.Equal(t, "the statuses", command(t, dir, env, "go", "run", "."), "net/http 404 429\necho v5 404 429\nfiber v3 404 429\ngRPC OK ResourceExhausted")
-			testkit.Equal(t, "the go line", command(t, dir, env, "go", "list", "-m", "go"), "go 1.25.0")
+	// The module cache is the test's own, since each run's release differs. Its
+	// parts share it, because unpacking the other modules is most of their time.
+	cache := t.TempDir()
+	common := []string{"GOMODCACHE=" + cache, "GOSUMDB=off", "GOFLAGS=-modcacherw -trimpath -buildvcs=false -mod=mod"}
+	fromZips := slices.Concat(common, []string{"GOPROXY=" + serveZips(t, repo) + "," + others, "GONOPROXY=none"})
+	fromGit := slices.Concat(common, []string{"GOPROXY=" + others, "GONOPROXY=" + root, "GIT_ALLOW_PROTOCOL=file",
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repo + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + root})
+
+	t.Run("a program keeps its own versions", func(t *testing.T) {
+		own := []string{
+			"github.com/gin-gonic/gin v1.10.1", "github.com/labstack/echo/v4 v4.13.3", "github.com/prometheus/client_golang v1.20.5",
+			"github.com/redis/go-redis/v9 v9.20.0",
+		}
+		for nested, library := range map[string]string{"/grpc": "google.golang.org/grpc v1.82.1", "/core/otellimit": "go.opentelemetry.io/otel v1.28.0"} {
+			all := append(slices.Clone(own), library)
+			u := newUser(t, "gin", fromZips, all...)
+			u.run("get", root+nested+"@"+version)
+			u.keeps(all...)
+		}
+	})
+	t.Run("a program on gin keeps its versions after go mod tidy", func(t *testing.T) {
+		const gin = "github.com/gin-gonic/gin v1.10.1"
+		u := newUser(t, "gin", fromZips, gin, root+" "+version)
+		u.run("mod", "tidy")
+		u.keeps(gin, root+" "+version)
+	})
+	for name, env := range map[string][]string{"git": fromGit, "zips": fromZips} {
+		t.Run("a program sees a 429 with a release from "+name, func(t *testing.T) {
+			for _, fetched := range []string{".", "cache/download"} {
+				testkit.NoError(t, os.RemoveAll(filepath.Join(cache, fetched, path.Dir(root))))
+			}
+			var nested []string
+			for _, dir := range modules[1:] {
+				nested = append(nested, path.Join(root, dir)+" "+version)
+			}
+			u := newUser(t, "user", env, nested...)
+			testkit.Equal(t, "the statuses", u.run("run", "."), "net/http 404 429\necho v5 404 429\nfiber v3 404 429\ngRPC OK ResourceExhausted")
+			u.keeps()
 		})
 	}
 }
