@@ -1,9 +1,7 @@
-MODULES := . echov5 fiberv3 grpc core/otellimit internal/test/e2e internal/test/bench
+MODULES := . internal/test/e2e echov5 fiberv3 grpc core/otellimit internal/test/bench
 
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
-# These have tests of floods and allocations, which skip under the race detector.
-UNRACED := ./core ./core/promlimit ./core/redisstore ./nethttp ./internal/replay ./internal/test/frameworks
 
 # Where Debian puts pgbouncer and PostgreSQL's server.
 export PATH := $(PATH):/usr/sbin$(addprefix :,$(lastword $(sort $(wildcard /usr/lib/postgresql/*/bin))))
@@ -16,11 +14,14 @@ each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
 .PHONY: test test-newest vet lint bench check-install
 
+# Two modules run at a time, since many tests only wait. The tests that skip under the race
+# detector leave their packages and names in $WEIR_NOTES, and then run without it.
 test:
 	@$(if $(RACE),,echo "SKIPPED: the race detector, because cgo is off or there is no C compiler")
-	@export WEIR_SKIPPED=$$(mktemp); trap 'sort -u $$WEIR_SKIPPED; rm $$WEIR_SKIPPED' EXIT; \
-		$(call each,go test $(RACE) -timeout 30m ./...); \
-		$(if $(RACE),go test -timeout 30m $(UNRACED))
+	@set -e; export GORACE=atexit_sleep_ms=0 WEIR_NOTES=$$(mktemp -d); cd $$WEIR_NOTES; touch skipped packages tests; \
+		trap 'sort -u skipped; rm -r $$WEIR_NOTES' EXIT; \
+		printf '%s\n' $(MODULES) | xargs -P 2 -I {} go -C "$(CURDIR)"/{} test $(RACE) -parallel 8 ./...; \
+		sort -u packages | xargs -P 2 -I {} go -C {} test -parallel 8 -run "^($$(paste -s -d '|' tests))$$"
 
 # go.mod names the oldest versions that work. This runs the adapters and stores on the newest.
 test-newest:

@@ -81,7 +81,6 @@ func TestContextIsAskedForOnlyIfAnObserverWantsIt(t *testing.T) {
 	observe(core.Observer{DecisionContext: func(context.Context, core.Event) {}})
 	withContext := allocations()
 	testkit.Equal(t, "asked", *src.asked, 101)
-	if !testkit.Race {
-		testkit.Equal(t, "allocations", [2]float64{plain, withContext}, [2]float64{unobserved, unobserved})
-	}
+	testkit.CountsAllocations(t)
+	testkit.Equal(t, "allocations", [2]float64{plain, withContext}, [2]float64{unobserved, unobserved})
 }

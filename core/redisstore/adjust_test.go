@@ -76,7 +76,8 @@ func releasedScript(t *testing.T, client redis.UniversalClient, clock *testkit.C
 }
 
 func TestLuaAdjustsAsGoDoesAndTheReleasedScriptAgrees(t *testing.T) {
-	deployments(t, func(t *testing.T, connect func() redis.UniversalClient) {
+	testkit.Slow(t)
+	programs(t, func(t *testing.T, connect func() redis.UniversalClient) {
 		clock, client := new(testkit.Clock), connect()
 		client.AddHook(onClock{clock})
 		shared, released := redisstore.New(client, patient), releasedScript(t, connect(), clock)

@@ -10,8 +10,6 @@ import (
 	"time"
 	_ "time/tzdata"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/core/redisstore"
 	"github.com/weir-go/weir/internal/limits"
@@ -28,7 +26,8 @@ func parsed(t *testing.T, text string) core.Limit {
 }
 
 func TestLuaKeepsCalendarsAsGoDoes(t *testing.T) {
-	deployments(t, func(t *testing.T, connect func() redis.UniversalClient) {
+	testkit.Slow(t)
+	programs(t, func(t *testing.T, connect connector) {
 		clock, client := new(testkit.Clock), connect()
 		client.AddHook(onClock{clock})
 		shared, rng := redisstore.New(client, patient), rand.New(rand.NewPCG(3, 3))
@@ -59,7 +58,8 @@ func TestLuaKeepsCalendarsAsGoDoes(t *testing.T) {
 
 // Each day's first requests expect the day before, and share scripts with requests that do not care.
 func TestRequestInTheWrongPeriodChargesNothing(t *testing.T) {
-	deployments(t, func(t *testing.T, connect func() redis.UniversalClient) {
+	t.Parallel()
+	deployments(t, func(t *testing.T, connect connector) {
 		clock := new(testkit.Clock)
 		shared := storeOn(clock, connect())
 		g := core.NewGuard([]core.Rule{

@@ -12,31 +12,59 @@ import (
 	"github.com/weir-go/weir/internal/test/testkit"
 )
 
-// deployments calls f with a way to get a new client of each kind of server.
-func deployments(t *testing.T, f func(t *testing.T, connect func() redis.UniversalClient)) {
+// A connector returns a new client of a test's servers.
+type connector = func() redis.UniversalClient
+
+func single(t *testing.T, program string) connector {
+	s := redistest.Start(t, program)
+	return func() redis.UniversalClient { return s.Client() }
+}
+
+// programs calls f on Redis and on Valkey, side by side. It is enough for a test of one key.
+func programs(t *testing.T, f func(*testing.T, connector)) {
 	for _, program := range []string{redistest.Redis, redistest.Valkey} {
 		t.Run(program, func(t *testing.T) {
-			s := redistest.Start(t, program)
-			f(t, func() redis.UniversalClient { return s.Client() })
+			t.Parallel()
+			f(t, single(t, program))
 		})
 	}
+}
+
+// deployments also calls f on a Cluster.
+func deployments(t *testing.T, f func(*testing.T, connector)) {
+	programs(t, f)
 	t.Run("cluster", func(t *testing.T) {
+		t.Parallel()
 		c := redistest.StartCluster(t)
 		f(t, func() redis.UniversalClient { return c.Client() })
 	})
 }
 
+func conforming(connect connector) conformance.Store {
+	var mu sync.Mutex
+	stores := map[*testkit.Clock]core.Option{}
+	return func(t *testing.T, clock *testkit.Clock) []core.Option {
+		mu.Lock()
+		defer mu.Unlock()
+		if _, ok := stores[clock]; !ok {
+			stores[clock] = storeOn(clock, redistest.Closing(t, connect()))
+		}
+		return []core.Option{stores[clock], freshName(), core.WithClock(clock.Now)}
+	}
+}
+
 func TestRedisConforms(t *testing.T) {
-	deployments(t, func(t *testing.T, connect func() redis.UniversalClient) {
-		var mu sync.Mutex
-		stores := map[*testkit.Clock]core.Option{}
-		conformance.Run(t, func(t *testing.T, clock *testkit.Clock) []core.Option {
-			mu.Lock()
-			defer mu.Unlock()
-			if _, ok := stores[clock]; !ok {
-				stores[clock] = storeOn(clock, redistest.Closing(t, connect()))
-			}
-			return []core.Option{stores[clock], freshName(), core.WithClock(clock.Now)}
-		})
-	})
+	testkit.Slow(t)
+	conformance.Run(t, conforming(single(t, redistest.Redis)))
+}
+
+func TestValkeyConforms(t *testing.T) {
+	testkit.Slow(t)
+	conformance.RunBrief(t, conforming(single(t, redistest.Valkey)))
+}
+
+// A Cluster has the most concurrency, so this is the run that the race detector sees.
+func TestClusterConforms(t *testing.T) {
+	c := redistest.StartCluster(t)
+	conformance.RunBrief(t, conforming(func() redis.UniversalClient { return c.Client() }))
 }

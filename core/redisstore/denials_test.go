@@ -97,6 +97,7 @@ func TestRememberedDenialCountsDown(t *testing.T) {
 }
 
 func TestFlooderIsAdmittedAtItsRetryAfter(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t)
 	l := f.usedUp(250 * time.Millisecond)
 	for range 2 {
@@ -118,6 +119,7 @@ func TestFlooderIsAdmittedAtItsRetryAfter(t *testing.T) {
 }
 
 func TestFlooderStillGetsStrikes(t *testing.T) {
+	t.Parallel()
 	const block = 150 * time.Millisecond
 	f := newFleet(t)
 	guard := func(n int) *core.Guard {

@@ -28,8 +28,10 @@ type timeline struct {
 }
 
 func eachTimeline(t *testing.T, seeds uint64, run func(*timeline)) {
+	testkit.Slow(t)
 	for _, program := range []string{redistest.Redis, redistest.Valkey} {
 		t.Run(program, func(t *testing.T) {
+			t.Parallel()
 			clock := new(testkit.Clock)
 			store := storeOn(clock, redistest.Start(t, program).Client())
 			for seed := range seeds {

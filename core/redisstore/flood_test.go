@@ -61,6 +61,7 @@ func admittedByRedis(ctx context.Context, l *core.Limiter, key string) bool {
 }
 
 func TestFloodFromOneClientSparesTheOthers(t *testing.T) {
+	testkit.Slow(t)
 	for name, policy := range map[string]redisstore.OutagePolicy{
 		"LimitLocally": redisstore.LimitLocally, "FailOpen": redisstore.FailOpen, "FailClosed": redisstore.FailClosed,
 	} {

@@ -58,7 +58,8 @@ func (h holder) adjust(kind store.AdjustmentKind, op store.Op, races bool) {
 }
 
 func TestLeasesAgreeWithAModel(t *testing.T) {
-	deployments(t, func(t *testing.T, connect func() redis.UniversalClient) {
+	testkit.Slow(t)
+	programs(t, func(t *testing.T, connect func() redis.UniversalClient) {
 		client, clock, rng := connect(), new(testkit.Clock), rand.New(rand.NewPCG(1, 2))
 		client.AddHook(onClock{clock})
 		h := onBackend(t, client, 20, nil)
@@ -138,6 +139,7 @@ func TestResetLeavesLeases(t *testing.T) {
 }
 
 func TestFleetSharesSlots(t *testing.T) {
+	t.Parallel()
 	deployments(t, func(t *testing.T, connect func() redis.UniversalClient) {
 		fleet := []holder{onStore(t, redisstore.New(connect(), patient), 50), onStore(t, redisstore.New(connect(), patient), 50)}
 		var scarce []*store.Limit

@@ -34,6 +34,7 @@ func lookUp(t *testing.T, g *core.Guard, client core.Client) string {
 }
 
 func TestUnblockingAnAccountForgetsWhatAnOutageWouldUse(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t)
 	g := f.login()
 	testkit.Guesses(f.login(), 5, ann, "ann")
@@ -86,6 +87,7 @@ func TestUnblockingAnAccountEndsItsPairsFloodAtOnce(t *testing.T) {
 }
 
 func TestTrustedDeviceResetsFailuresInARowDuringAnOutage(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t)
 	g := core.NewLoginGuard(core.Login{
 		IP: keyfunc.IP(), Account: keyfunc.Account("email"), InARow: core.SlidingLog(2, time.Hour), DeviceSecrets: [][]byte{testkit.Secret("a")},

@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/core/redisstore"
 	"github.com/weir-go/weir/internal/test/redistest"
@@ -20,7 +18,8 @@ import (
 )
 
 func TestSupportFindsATierThatThisInstanceHasNotMet(t *testing.T) {
-	deployments(t, func(t *testing.T, connect func() redis.UniversalClient) {
+	t.Parallel()
+	deployments(t, func(t *testing.T, connect connector) {
 		rules, name := []core.Rule{{
 			Name: "plan", Key: keyfunc.APIKey("Key"), Limit: core.FixedWindow(1, time.Hour), Penalty: penalty,
 			LimitFor: func(core.Request) core.Limit { return core.TokenBucket(1, time.Hour, 2) },
@@ -41,6 +40,7 @@ func TestSupportFindsATierThatThisInstanceHasNotMet(t *testing.T) {
 
 // A call can be late by any amount, so each is held to its slot counted from the start.
 func TestTwoInstancesNeverCallAnUpstreamEarly(t *testing.T) {
+	t.Parallel()
 	const interval = 20 * time.Millisecond
 	var mu sync.Mutex
 	var arrivals []time.Time

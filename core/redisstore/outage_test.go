@@ -69,6 +69,7 @@ func (in instance) recovers(key string) {
 }
 
 func TestFaultsAreSurvived(t *testing.T) {
+	t.Parallel()
 	type server = *redistest.Server
 	for name, fault := range map[string]struct{ start, end func(server) }{
 		"paused": {server.Pause, server.Resume},
@@ -115,6 +116,7 @@ func TestFaultsAreSurvived(t *testing.T) {
 }
 
 func TestOtherOutagePolicies(t *testing.T) {
+	t.Parallel()
 	s := redistest.Start(t, redistest.Redis)
 	client := s.Client()
 	open, closed := newInstance(t, client, redisstore.WithOutagePolicy(redisstore.FailOpen)), newInstance(t, client, redisstore.WithOutagePolicy(redisstore.FailClosed))
@@ -134,6 +136,7 @@ func TestOtherOutagePolicies(t *testing.T) {
 }
 
 func TestLoginsDuringAnOutage(t *testing.T) {
+	t.Parallel()
 	s := redistest.Start(t, redistest.Redis)
 	in := newInstance(t, s.Client())
 	g := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerPair: core.SlidingLog(9, time.Hour), PerIP: three}, in.options...)
@@ -175,6 +178,7 @@ func TestCallerWhoGoesAwayIsNoOutage(t *testing.T) {
 }
 
 func TestTimeoutHoldsWhenTheClientHangsInItsUsersCode(t *testing.T) {
+	t.Parallel()
 	released, release := context.WithTimeout(t.Context(), 10*timeout)
 	defer release()
 	client := redis.NewClient(&redis.Options{
@@ -207,6 +211,7 @@ func TestDeniedCostStaysDeniedAndEveryTenantLogs(t *testing.T) {
 }
 
 func TestMissingPermissionIsAnOutageAndNotDamage(t *testing.T) {
+	t.Parallel()
 	s := redistest.Start(t, redistest.Redis)
 	s.Do("acl setuser weir on >secret ~weir:* +@connection +@scripting +@read +@write +time")
 	in := newInstance(t, redistest.Closing(t, redis.NewClient(&redis.Options{Addr: s.Addr, Username: "weir", Password: "secret"})))
@@ -220,6 +225,7 @@ func TestMissingPermissionIsAnOutageAndNotDamage(t *testing.T) {
 }
 
 func TestLostReplyIsChargedOnce(t *testing.T) {
+	t.Parallel()
 	s := redistest.Start(t, redistest.Redis)
 	proxy := s.Proxy(0)
 	in := newInstance(t, redistest.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Addr})))

@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/core/redisstore"
 	"github.com/weir-go/weir/internal/test/redistest"
@@ -50,7 +48,7 @@ func TestPanicInAStoreObserverFailsOnlyItsRequest(t *testing.T) {
 
 func TestPanicInAClientsHookFailsOnlyItsRequests(t *testing.T) {
 	t.Parallel()
-	deployments(t, func(t *testing.T, connect func() redis.UniversalClient) {
+	deployments(t, func(t *testing.T, connect connector) {
 		var broken atomic.Bool
 		client := connect()
 		client.AddHook(redistest.Before(func() {

@@ -23,7 +23,7 @@ func logNames(t *testing.T, addr, cause string) {
 	log := new(testkit.Log)
 	client := redistest.Closing(t, redis.NewClient(&redis.Options{Addr: addr}))
 	l := core.NewLimiter(core.SlidingLog(3, time.Hour), core.WithStore(redisstore.New(client, patient)), freshName(), core.WithLogger(log.Logger()))
-	testkit.Eventually(t, 3*time.Second, "the log to say "+cause, func() bool {
+	testkit.Eventually(t, 30*time.Second, "the log to say "+cause, func() bool {
 		testkit.Equal(t, "decided locally", allow(t, l, "k").Degraded, true)
 		return strings.Contains(log.String(), cause)
 	})

@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/core/redisstore"
 	"github.com/weir-go/weir/internal/test/conformance"
@@ -58,6 +56,7 @@ func TestEveryKeyHasThePrefixAndAnExpiryAndNoClientsText(t *testing.T) {
 }
 
 func TestDamagedStateIsReportedAndStartsAfresh(t *testing.T) {
+	testkit.Slow(t)
 	s, clock := redistest.Start(t, redistest.Redis), new(testkit.Clock)
 	store := storeOn(clock, s.Client())
 	for _, limit := range slices.Delete(conformance.Limits(2, time.Hour), 2, 3) {
@@ -95,7 +94,8 @@ func TestImpossibleDebtLocksNobodyOut(t *testing.T) {
 }
 
 func TestRollingDeployThatChangesALimit(t *testing.T) {
-	deployments(t, func(t *testing.T, connect func() redis.UniversalClient) {
+	t.Parallel()
+	programs(t, func(t *testing.T, connect connector) {
 		store := storeOn(new(testkit.Clock), connect())
 		for _, c := range []struct {
 			old, next core.Limit

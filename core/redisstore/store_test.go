@@ -34,6 +34,7 @@ func TestRequestWithManyRulesIsOneCall(t *testing.T) {
 }
 
 func TestBlockedClientLeavesSharedKeysAloneOnCluster(t *testing.T) {
+	t.Parallel()
 	c := redistest.StartCluster(t)
 	g := core.NewGuard([]core.Rule{
 		{Name: "all", Key: keyfunc.Global(), Limit: core.SlidingLog(21, time.Hour)},
@@ -49,6 +50,7 @@ func TestBlockedClientLeavesSharedKeysAloneOnCluster(t *testing.T) {
 }
 
 func TestWaitPacesOnTheServersClock(t *testing.T) {
+	t.Parallel()
 	s, name := redistest.Start(t, redistest.Redis), freshName()
 	var fleet [2]*core.Limiter
 	for i := range fleet {

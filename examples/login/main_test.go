@@ -26,9 +26,7 @@ type browser struct {
 }
 
 func visit(t *testing.T) browser {
-	if testing.Short() {
-		t.Skip("hashing passwords takes seconds")
-	}
+	testkit.Slow(t) // it hashes passwords
 	inbox := new([]string)
 	known := newUsers(user{name: "ann", email: "ann@example.com", password: hashPassword("right")})
 	return browser{newSite(known, testkit.Secret("a"), func(_, path string) { *inbox = append(*inbox, path) }), map[string]string{}, inbox}

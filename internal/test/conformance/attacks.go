@@ -90,32 +90,6 @@ var attacks = []test{
 			testkit.Equal(b, "left", b.lookup(g, core.Client{Account: victim, Address: bob}), "ip 3/5, pair 3/5, account 3/5, in-a-row 3/5")
 		})
 	}},
-	{"stuffing gets no more unchallenged guesses than Site admits, and spares trusted devices", func(b *bench) {
-		g := b.login(core.Login{DeviceSecrets: secrets, Challenge: core.Challenge{Site: core.SlidingLog(100, time.Hour)}})
-		owner, random, checked := &visitor{address: ann, knows: true}, rand.New(rand.NewPCG(1, 2)), 0
-		b.expect(g, owner, victim, gotIn)
-		for i := range 5000 {
-			checked += b.guesses(g, 1, visitor{address: bot(i)}, fmt.Sprint("user", random.IntN(50_000)))
-			if b.clock.Advance(500 * time.Millisecond); i%250 == 0 {
-				b.expect(g, owner, victim, gotIn)
-			}
-		}
-		testkit.Equal(b, "unchallenged guesses", checked, 100)
-		b.expect(g, &visitor{address: bob, knows: true, solves: true}, victim, gotIn)
-		b.expect(g, &visitor{address: bob, knows: true}, victim, wasChallenged) // that success was not charged to Site, and refunded nothing
-	}},
-	{"strangers who solve no challenge cannot lock out an owner on a new device", func(b *bench) {
-		g := b.login(core.Login{Challenge: core.Challenge{Account: 10}, InARow: core.SlidingLog(40, 90*day)})
-		random := rand.New(rand.NewPCG(3, 4))
-		for range 3 {
-			for range 300 {
-				b.guesses(g, 1, visitor{address: bot(random.IntN(1000))}, victim)
-				b.clock.Advance(time.Duration(random.IntN(300)) * time.Second)
-			}
-			testkit.Contains(b, b.lookup(g, core.Client{Account: victim}), "in-a-row 20/40")
-			b.expect(g, &visitor{address: ann, knows: true, solves: true}, victim, gotIn)
-		}
-	}},
 	{"strangers who solve no challenge use up neither the owner's pair, account nor address", func(b *bench) {
 		for _, c := range []struct {
 			guess func(i int) (address, account string)
@@ -133,21 +107,6 @@ var attacks = []test{
 			testkit.Equal(b, "unchallenged guesses", checked, c.want)
 			b.expect(g, &visitor{address: ann, knows: true, solves: true}, victim, gotIn)
 		}
-	}},
-	{"one insider guessing locks out nobody in an office of trusted devices", func(b *bench) {
-		g, staff := b.login(core.Login{DeviceSecrets: secrets}), make([]visitor, 2000)
-		for i := range staff {
-			staff[i] = visitor{address: ann, knows: true}
-			b.expect(g, &staff[i], fmt.Sprint("staff", i), gotIn)
-		}
-		random, checked := rand.New(rand.NewPCG(5, 6)), 0
-		for _, i := range random.Perm(len(staff)) {
-			if i%4 == 0 {
-				checked += b.guesses(g, 1, visitor{address: ann}, fmt.Sprint("staff", random.IntN(len(staff))))
-			}
-			b.expect(g, &staff[i], fmt.Sprint("staff", i), gotIn)
-		}
-		testkit.Equal(b, "the insider's guesses", checked, 100)
 	}},
 	{"many cookies share one allowance, and then count as unknown", func(b *bench) {
 		g, thieves, checked := b.login(core.Login{DeviceSecrets: secrets, PerAccount: core.SlidingLog(20, time.Hour)}), make([]visitor, 30), 0
@@ -233,5 +192,50 @@ var attacks = []test{
 		testkit.Equal(b, "challenges", challenges, 2)
 		testkit.Contains(b, events.Tally(), "pair denied 15")
 		testkit.Lacks(b, events.Tally(), "account denied")
+	}},
+}
+
+// campaigns is the attacks that take thousands of attempts.
+var campaigns = []test{
+	{"stuffing gets no more unchallenged guesses than Site admits, and spares trusted devices", func(b *bench) {
+		g := b.login(core.Login{DeviceSecrets: secrets, Challenge: core.Challenge{Site: core.SlidingLog(100, time.Hour)}})
+		owner, random, checked := &visitor{address: ann, knows: true}, rand.New(rand.NewPCG(1, 2)), 0
+		b.expect(g, owner, victim, gotIn)
+		for i := range 5000 {
+			checked += b.guesses(g, 1, visitor{address: bot(i)}, fmt.Sprint("user", random.IntN(50_000)))
+			if b.clock.Advance(500 * time.Millisecond); i%250 == 0 {
+				b.expect(g, owner, victim, gotIn)
+			}
+		}
+		testkit.Equal(b, "unchallenged guesses", checked, 100)
+		b.expect(g, &visitor{address: bob, knows: true, solves: true}, victim, gotIn)
+		b.expect(g, &visitor{address: bob, knows: true}, victim, wasChallenged) // that success was not charged to Site, and refunded nothing
+	}},
+	{"strangers who solve no challenge cannot lock out an owner on a new device", func(b *bench) {
+		g := b.login(core.Login{Challenge: core.Challenge{Account: 10}, InARow: core.SlidingLog(40, 90*day)})
+		random := rand.New(rand.NewPCG(3, 4))
+		for range 3 {
+			for range 300 {
+				b.guesses(g, 1, visitor{address: bot(random.IntN(1000))}, victim)
+				b.clock.Advance(time.Duration(random.IntN(300)) * time.Second)
+			}
+			testkit.Contains(b, b.lookup(g, core.Client{Account: victim}), "in-a-row 20/40")
+			b.expect(g, &visitor{address: ann, knows: true, solves: true}, victim, gotIn)
+		}
+	}},
+	{"one insider guessing locks out nobody in an office of trusted devices", func(b *bench) {
+		g, staff := b.login(core.Login{DeviceSecrets: secrets}), make([]visitor, 2000)
+		for i := range staff {
+			staff[i] = visitor{address: ann, knows: true}
+			b.expect(g, &staff[i], fmt.Sprint("staff", i), gotIn)
+		}
+		random, checked := rand.New(rand.NewPCG(5, 6)), 0
+		for _, i := range random.Perm(len(staff)) {
+			if i%4 == 0 {
+				checked += b.guesses(g, 1, visitor{address: ann}, fmt.Sprint("staff", random.IntN(len(staff))))
+			}
+			b.expect(g, &staff[i], fmt.Sprint("staff", i), gotIn)
+		}
+		testkit.Equal(b, "the insider's guesses", checked, 100)
 	}},
 }

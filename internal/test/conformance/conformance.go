@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -16,10 +17,21 @@ type Store func(t *testing.T, clock *testkit.Clock) []core.Option
 
 // Run runs every test against store.
 func Run(t *testing.T, store Store) {
-	for _, group := range [][]test{arithmetic, promises, properties, waiting, guards, logins, attacks, owners, penalties, tiers, dryRuns, support, settling, routes, obeying} {
-		for _, test := range group {
-			t.Run(test.name, func(t *testing.T) { test.run(&bench{t, new(testkit.Clock), store}) })
-		}
+	RunBrief(t, store)
+	RunLong(t, store)
+}
+
+// RunBrief runs the tests of each promise, which include all that have parallel callers.
+func RunBrief(t *testing.T, store Store) {
+	run(t, store, arithmetic, promises, properties, waiting, guards, logins, attacks, owners, penalties, tiers, dryRuns, support, settling, routes, fields)
+}
+
+// RunLong runs the rest: simulated clients, who send thousands of requests one by one.
+func RunLong(t *testing.T, store Store) { run(t, store, obeying, campaigns) }
+
+func run(t *testing.T, store Store, groups ...[]test) {
+	for _, test := range slices.Concat(groups...) {
+		t.Run(test.name, func(t *testing.T) { test.run(&bench{t, new(testkit.Clock), store}) })
 	}
 }
 

@@ -69,7 +69,6 @@ func (b *bench) obey(g *core.Guard, pause client, span time.Duration, spans int)
 	return float64(sent) * float64(span) / float64(measured)
 }
 
-// obeying tests the rate-limit fields as a client reads them.
 var obeying = []test{
 	{"a client that obeys the fields is never denied, and gets the rate", func(b *bench) {
 		random := rand.New(rand.NewPCG(1, 2))
@@ -101,6 +100,10 @@ var obeying = []test{
 		try(core.Daily(20, time.UTC), 20, 24*time.Hour, 12)
 		try(core.Monthly(20, 31, time.UTC), 20, 30*24*time.Hour, 12)
 	}},
+}
+
+// fields tests the rate-limit fields as a client reads them.
+var fields = []test{
 	{"when nothing is left, t is long enough for the same cost", func(b *bench) {
 		b.each(bursting(6, time.Minute), func(b *bench, limit core.Limit) {
 			g := b.guard(core.Rule{Name: "api", Key: keyfunc.IP(), Limit: limit, Cost: costInHeader})

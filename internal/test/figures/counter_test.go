@@ -50,6 +50,7 @@ func errorRow(name string, arrivals []time.Duration) string {
 }
 
 func TestCountersErrorIsAsDocumented(t *testing.T) {
+	testkit.Slow(t)
 	table := errorRow("smooth, at half the limit", arrivalsAt(0.5, 1)) +
 		errorRow("smooth, at 80% of the limit", arrivalsAt(0.8, 1)) + errorRow("smooth, at the limit", arrivalsAt(1, 1)) +
 		errorRow("smooth, at twice the limit", arrivalsAt(2, 1)) + errorRow("bursty, at 80% of the limit", arrivalsAt(0.8, perMinute)) +

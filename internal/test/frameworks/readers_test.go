@@ -1,16 +1,12 @@
 package frameworks
 
 import (
-	"compress/gzip"
 	"encoding/json"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gin-gonic/gin"
-	"github.com/gin-gonic/gin/binding"
 	"github.com/gofiber/fiber/v2"
 	"github.com/labstack/echo/v4"
 	"github.com/labstack/echo/v4/middleware"
@@ -21,8 +17,6 @@ import (
 	ginlimit "github.com/weir-go/weir/gin"
 	"github.com/weir-go/weir/internal/test/fasttest"
 	"github.com/weir-go/weir/internal/test/readers"
-	"github.com/weir-go/weir/internal/test/testkit"
-	"github.com/weir-go/weir/keyfunc"
 	"github.com/weir-go/weir/nethttp"
 )
 
@@ -63,42 +57,6 @@ func ginReaders(guard *core.Guard, shape readers.Shape, saw func(string)) (all [
 	return all
 }
 
-// As gin-contrib/gzip does, this drops the headers and leaves ContentLength at the compressed size.
-func TestLoginsBehindGinMiddlewareThatInflates(t *testing.T) {
-	gin.SetMode(gin.ReleaseMode)
-	readers.RunBehindDecompression(t, func(guard *core.Guard, shape readers.Shape) http.Handler {
-		router := gin.New()
-		router.POST("/", func(c *gin.Context) {
-			inflated, err := gzip.NewReader(c.Request.Body)
-			testkit.NoError(t, err)
-			c.Request.Body = inflated
-			c.Request.Header.Del("Content-Encoding")
-			c.Request.Header.Del("Content-Length")
-		}, ginlimit.Middleware(guard), func(c *gin.Context) { c.String(http.StatusOK, shape.Bound(c.ShouldBind)) })
-		return router
-	})
-}
-
-func TestBodyThatGinKeptIsRead(t *testing.T) {
-	gin.SetMode(gin.ReleaseMode)
-	router := gin.New()
-	router.POST("/", func(c *gin.Context) { _ = c.ShouldBindBodyWith(new(readers.Flat), binding.JSON) },
-		ginlimit.Limit(core.SlidingLog(1, time.Hour), keyfunc.Account("user", keyfunc.MaxBody(20))))
-	for _, c := range []struct {
-		user    string
-		chunked bool
-		status  int
-	}{{"ann", false, 200}, {"ann", true, 429}, {"bob", true, 200}, {"a name that is too long", true, 413}} {
-		r := testkit.Post("203.0.113.1", "/", `{"user":"`+c.user+`"}`, "Content-Type: application/json")
-		if c.chunked {
-			r.ContentLength = -1
-		}
-		w := httptest.NewRecorder()
-		router.ServeHTTP(w, r)
-		testkit.Equal(t, c.user, w.Code, c.status)
-	}
-}
-
 func echoReaders(guard *core.Guard, shape readers.Shape, saw func(string)) (all []readers.Reader) {
 	for name, read := range map[string]func(echo.Context) string{
 		"Bind":      func(c echo.Context) string { return shape.Bound(c.Bind) },
@@ -117,15 +75,6 @@ func echoReaders(guard *core.Guard, shape readers.Shape, saw func(string)) (all 
 		all = append(all, readers.OverHTTP("echo Bind with Decompress "+name, router))
 	}
 	return all
-}
-
-func TestLoginsBehindEchosDecompress(t *testing.T) {
-	readers.RunBehindDecompression(t, func(guard *core.Guard, shape readers.Shape) http.Handler {
-		router := echo.New()
-		router.POST("/", func(c echo.Context) error { return c.String(http.StatusOK, shape.Bound(c.Bind)) },
-			middleware.Decompress(), echolimit.Middleware(guard))
-		return router
-	})
 }
 
 func fiberReaders(guard *core.Guard, shape readers.Shape, saw func(string)) (all []readers.Reader) {

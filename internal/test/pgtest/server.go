@@ -3,11 +3,12 @@
 package pgtest
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -39,13 +40,16 @@ func Start(t testing.TB, settings ...string) *Server {
 
 // Launch runs a new server, with settings such as "fsync=off", until it is closed.
 func Launch(addr string, settings ...string) (_ *Server, err error) {
-	dir, err := os.MkdirTemp("", "weir-postgres")
+	archive, err := emptyData()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := newDir()
 	if err != nil {
 		return nil, err
 	}
 	host, port, _ := net.SplitHostPort(addr)
-	data := filepath.Join(dir, "data")
-	s := &Server{Addr: addr, dir: dir, args: []string{"-D", data, "-h", host, "-p", port, "-k", ""}}
+	s := &Server{Addr: addr, dir: dir, args: []string{"-D", "data", "-h", host, "-p", port, "-k", ""}}
 	for _, setting := range settings {
 		s.args = append(s.args, "-c", setting)
 	}
@@ -54,15 +58,34 @@ func Launch(addr string, settings ...string) (_ *Server, err error) {
 			s.Close()
 		}
 	}()
-	if os.Geteuid() == 0 {
-		if err := os.Chown(dir, nobody, nobody); err != nil {
-			return nil, err
-		}
-	}
-	if out, err := s.command("initdb", "-D", data, "-U", "postgres", "-A", "trust", "--no-locale", "--no-sync").CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("initdb: %w\n%s", err, out)
+	unpack := commandIn(dir, "tar", "-xf", "-")
+	unpack.Stdin = bytes.NewReader(archive)
+	if out, err := unpack.CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("tar: %w\n%s", err, out)
 	}
 	return s, s.Restart()
+}
+
+// emptyData is an archive of a new server's folder "data". Unpacking it is much quicker than initdb.
+var emptyData = sync.OnceValues(func() ([]byte, error) {
+	dir, err := newDir()
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	if out, err := commandIn(dir, "initdb", "-D", "data", "-U", "postgres", "-A", "trust", "--no-locale", "--no-sync").CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("initdb: %w\n%s", err, out)
+	}
+	return commandIn(dir, "tar", "-cf", "-", "data").Output()
+})
+
+// newDir makes a temporary folder that a server can write to.
+func newDir() (string, error) {
+	dir, err := os.MkdirTemp("", "weir-postgres")
+	if err != nil || os.Geteuid() != 0 {
+		return dir, err
+	}
+	return dir, os.Chown(dir, nobody, nobody)
 }
 
 // nobody is the user and group that a server runs as, in place of root, which it refuses.
@@ -75,10 +98,10 @@ func unprivileged(command ...string) []string {
 	return append([]string{"setpriv", fmt.Sprint("--reuid=", nobody), fmt.Sprint("--regid=", nobody), "--clear-groups"}, command...)
 }
 
-func (s *Server) command(program string, args ...string) *exec.Cmd {
+func commandIn(dir, program string, args ...string) *exec.Cmd {
 	words := append(unprivileged(program), args...)
 	cmd := exec.Command(words[0], words[1:]...)
-	cmd.Dir = s.dir
+	cmd.Dir = dir
 	return cmd
 }
 
@@ -88,7 +111,7 @@ func URL(addr string) string { return "postgres://postgres@" + addr + "/postgres
 // Restart starts the process on the same port and data, and waits until it takes queries.
 func (s *Server) Restart() error {
 	output := new(testkit.Log)
-	s.cmd = s.command(Program, s.args...)
+	s.cmd = commandIn(s.dir, Program, s.args...)
 	s.cmd.Stdout, s.cmd.Stderr = output, output
 	if err := s.cmd.Start(); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/test/testkit"
 	"github.com/weir-go/weir/keyfunc"
 )
 
@@ -71,6 +72,7 @@ func (p *panel) check(t *testing.T, l login) {
 
 // Run sends seeded logins.
 func Run(t *testing.T, frameworks ...Framework) {
+	testkit.Slow(t)
 	p := newPanel(frameworks)
 	for _, l := range decoys() {
 		p.check(t, l)

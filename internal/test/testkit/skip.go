@@ -4,18 +4,28 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
 )
 
-// skip also tells the Makefile, since go test shows skips only with -v.
+// note adds a line to one of the lists that make test reads.
+func note(t testing.TB, list, line string) {
+	t.Helper()
+	dir := os.Getenv("WEIR_NOTES")
+	if dir == "" {
+		return
+	}
+	file, err := os.OpenFile(filepath.Join(dir, list), os.O_WRONLY|os.O_APPEND, 0)
+	NoError(t, err)
+	fmt.Fprintln(file, line)
+	NoError(t, file.Close())
+}
+
+// skip also tells make test, since go test shows skips only with -v.
 func skip(t testing.TB, why string) {
 	t.Helper()
-	if path := os.Getenv("WEIR_SKIPPED"); path != "" {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-		NoError(t, err)
-		fmt.Fprintln(file, "SKIPPED:", why)
-		NoError(t, file.Close())
-	}
+	note(t, "skipped", "SKIPPED: "+why)
 	t.Skip(why)
 }
 
@@ -34,20 +44,33 @@ func Need(t testing.TB, program string) string {
 	return path
 }
 
-// Slow marks a test that takes seconds. It is skipped under -short and under the
-// race detector, so the Makefile must also run its package without that.
+// Slow marks a test that takes seconds, and would take far longer under the race
+// detector. It is skipped under -short, and make test runs it without the detector.
 func Slow(t testing.TB) {
 	t.Helper()
-	if testing.Short() || Race {
-		t.Skip("too slow for -short or the race detector")
+	if testing.Short() {
+		t.Skip("too slow for -short")
 	}
+	unraced(t, "too slow for the race detector")
 }
 
-// CountsAllocations skips a test under the race detector, which makes pools drop
-// what they hold. The Makefile must also run its package without that.
+// CountsAllocations has make test run a test without the race detector, which makes
+// pools drop what they hold.
 func CountsAllocations(t testing.TB) {
 	t.Helper()
-	if Race {
-		t.Skip("the race detector adds allocations")
+	unraced(t, "the race detector adds allocations")
+}
+
+// unraced skips a test under the race detector, and has make test run it again without.
+func unraced(t testing.TB, why string) {
+	t.Helper()
+	if !race {
+		return
 	}
+	dir, err := os.Getwd()
+	NoError(t, err)
+	test, _, _ := strings.Cut(t.Name(), "/")
+	note(t, "packages", dir)
+	note(t, "tests", test)
+	t.Skip(why)
 }

@@ -18,12 +18,13 @@ import (
 	"github.com/weir-go/weir/internal/test/testkit"
 )
 
+// The store has no algorithms of its own, so simulated clients would find nothing that they do not in memory.
 func TestPostgreSQLConforms(t *testing.T) {
 	url := start(t)
 	admin := open(t, url)
 	var mu sync.Mutex
 	stores, names := map[*testkit.Clock]core.Option{}, 0
-	conformance.Run(t, func(t *testing.T, clock *testkit.Clock) []core.Option {
+	conformance.RunBrief(t, func(t *testing.T, clock *testkit.Clock) []core.Option {
 		mu.Lock()
 		defer mu.Unlock()
 		if _, ok := stores[clock]; !ok { // each clock has its own table, or it would sweep another's rows
@@ -39,6 +40,7 @@ func newMemory(clock *testkit.Clock) *memory.Memory {
 }
 
 func TestRowsDecideAsMemoryDoes(t *testing.T) {
+	testkit.Slow(t)
 	clock := new(testkit.Clock)
 	shared := pgstore.New(openOnClock(t, start(t), clock), patient, strict)
 	texts := []string{

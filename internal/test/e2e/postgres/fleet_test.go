@@ -61,6 +61,7 @@ func TestItWorksBehindATransactionPooler(t *testing.T) {
 }
 
 func TestARestartLosesNoCount(t *testing.T) {
+	t.Parallel()
 	server := pgtest.Start(t)
 	db := migrated(t, open(t, pgtest.URL(server.Addr)))
 	login := core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email")}
@@ -131,6 +132,7 @@ func TestInstancesShareSlots(t *testing.T) {
 }
 
 func TestALeaseLapsesUnlessItIsRenewed(t *testing.T) {
+	t.Parallel()
 	clock := new(testkit.Clock)
 	db := openOnClock(t, start(t), clock)
 	ns := store.Namespace{Name: "api", Memory: newMemory(clock), Report: func(time.Duration, error) {}}

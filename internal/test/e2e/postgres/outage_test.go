@@ -22,6 +22,7 @@ import (
 )
 
 func TestOutagePolicies(t *testing.T) {
+	t.Parallel()
 	server := pgtest.Start(t, "fsync=off")
 	db := migrated(t, open(t, pgtest.URL(server.Addr)))
 	rules := []core.Rule{{Name: "ip", Key: keyfunc.IP(), Limit: core.SlidingLog(3, time.Hour)}}
@@ -49,6 +50,7 @@ func TestOutagePolicies(t *testing.T) {
 }
 
 func TestADatabaseThatCannotCommitIsOut(t *testing.T) {
+	t.Parallel()
 	set := func(setting string) func(*testing.T, string) func() {
 		return func(t *testing.T, url string) func() {
 			admin := open(t, url+"&default_transaction_read_only=off")
@@ -68,6 +70,7 @@ func TestADatabaseThatCannotCommitIsOut(t *testing.T) {
 		"a missing replica": set("synchronous_standby_names=absent"),
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			url := start(t)
 			l := core.NewLimiter(core.SlidingLog(1000, time.Hour), on(migrated(t, open(t, url)))...)
 			var waited atomic.Int64
@@ -101,6 +104,7 @@ func (s stallsBeforeSaving) TraceQueryStart(ctx context.Context, _ *pgx.Conn, da
 func (stallsBeforeSaving) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
 
 func TestAStalledInstanceLosesItsLocks(t *testing.T) {
+	t.Parallel()
 	url := start(t)
 	db, limit := migrated(t, open(t, url)), core.SlidingLog(5, time.Hour)
 	stalled := core.NewLimiter(limit, on(openTraced(t, url, stallsBeforeSaving{t.Context()}), patient)...)
@@ -133,6 +137,7 @@ func TestAChargeWhoseReplyIsLostIsMadeOnce(t *testing.T) {
 }
 
 func TestATimeoutAmongAnswersIsNoOutage(t *testing.T) {
+	t.Parallel()
 	url := start(t)
 	admin := migrated(t, open(t, url))
 	l := core.NewLimiter(core.Monthly(1e9, 1, nil), on(open(t, url), pgstore.WithTimeout(2*time.Second), strict)...)
@@ -187,6 +192,7 @@ func TestAFloodIsAnsweredFromMemory(t *testing.T) {
 }
 
 func TestADriversPanicIsAnOutageThatEnds(t *testing.T) {
+	t.Parallel()
 	db := migrated(t, openHooked(t, start(t), func(ctx context.Context, text string, args []driver.NamedValue) (string, []driver.NamedValue) {
 		if ctx.Value(traceKey{}) != nil {
 			panic("a faulty tracer")
@@ -202,6 +208,7 @@ func TestADriversPanicIsAnOutageThatEnds(t *testing.T) {
 }
 
 func TestAClosedDatabaseIsNotProbed(t *testing.T) {
+	t.Parallel()
 	db := migrated(t, open(t, start(t)))
 	l := core.NewLimiter(core.SlidingLog(5, time.Hour), on(db, patient)...)
 	testkit.NoError(t, db.Close())

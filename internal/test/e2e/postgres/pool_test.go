@@ -29,6 +29,7 @@ func stall(t *testing.T, url string) (resume func()) {
 }
 
 func TestTheApplicationKeepsItsConnections(t *testing.T) {
+	t.Parallel()
 	url := start(t)
 	for pool, want := range map[int]int{0: 2, 2: 1, 3: 1, 4: 2, 50: 2} {
 		t.Run(fmt.Sprint("a pool of ", pool), func(t *testing.T) {
@@ -59,6 +60,7 @@ func TestTheApplicationKeepsItsConnections(t *testing.T) {
 }
 
 func TestAnOutageTakesNoMoreConnections(t *testing.T) {
+	t.Parallel()
 	url := start(t)
 	db := migrated(t, open(t, url))
 	l := core.NewLimiter(core.SlidingLog(1, time.Hour), on(db, pgstore.WithTimeout(20*time.Millisecond))...)
@@ -119,6 +121,7 @@ func TestATransactionThatOutlastsItsCallerLosesItsValues(t *testing.T) {
 }
 
 func TestWaitingCallersShareATransactionThatHasNobodysValues(t *testing.T) {
+	t.Parallel()
 	url := start(t)
 	var seen testkit.Log
 	db := migrated(t, openHooked(t, url, func(ctx context.Context, text string, args []driver.NamedValue) (string, []driver.NamedValue) {

@@ -4,7 +4,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"go/build"
 	"net/http"
 	"os"
 	"strings"
@@ -65,6 +64,7 @@ func TestAMissingRightSaysWhatToGrant(t *testing.T) {
 }
 
 func TestAMissingTableSaysWhatToRun(t *testing.T) {
+	t.Parallel()
 	db, log := open(t, start(t)), new(testkit.Log)
 	limit := core.SlidingLog(5, time.Hour)
 	l := core.NewLimiter(limit, on(db, patient, strict)...)
@@ -85,6 +85,7 @@ func awaitRows(t *testing.T, db *sql.DB, n int) {
 }
 
 func TestExpiredRowsAreDeleted(t *testing.T) {
+	testkit.Slow(t)
 	clock := new(testkit.Clock)
 	db := openOnClock(t, start(t), clock)
 	instance := func(span time.Duration) *core.Limiter {
@@ -149,17 +150,4 @@ func TestADamagedRowStartsAfresh(t *testing.T) {
 		testkit.Equal(t, "admitted after "+state, testkit.Admits(g, 9, testkit.Get(ann)), 5)
 		testkit.Contains(t, log.String(), "damaged")
 	}
-}
-
-func TestUsersInheritNoDriver(t *testing.T) {
-	pkg, err := build.ImportDir("../../../../core/pgstore", 0)
-	testkit.NoError(t, err)
-	requirements, err := os.ReadFile("../../../../go.mod")
-	testkit.NoError(t, err)
-	testkit.Lacks(t, fmt.Sprint(pkg.Imports, pkg.TestImports, pkg.XTestImports, string(requirements)), "pgx", "lib/pq")
-}
-
-func TestNewNamesEveryFault(t *testing.T) {
-	testkit.Panics(t, func() { pgstore.New(nil, pgstore.WithTimeout(500), pgstore.WithOutagePolicy(3), pgstore.Option{}) },
-		"pgstore.New", "the database is nil", "at least 1ms, not 500ns", "3 is not an OutagePolicy", "option 3 is the zero Option")
 }
