@@ -35,7 +35,7 @@ type call struct {
 	scratch fields.Scratch
 	// lastDenied is the reply to the last request that this call denied.
 	lastDenied *reply
-	// probe and probed are the memory of [call.repeatAfter].
+	// probe and probed spare [call.repeatAfter] an allocation.
 	probe  [1]store.Op
 	probed [1]store.Result
 }
@@ -48,7 +48,7 @@ type ruleError struct {
 	err error
 }
 
-// tooCostly does not go by err, because a key function could return ErrCostTooHigh too.
+// tooCostly looks at key and not at err, because a key function could return ErrCostTooHigh too.
 func (e *ruleError) tooCostly() bool { return e.key != nil }
 
 // outcome is what became of a request. With the call's results, it is all that
@@ -115,9 +115,6 @@ func (c *call) run() outcome {
 	}
 
 	c.charged = true
-	if err := c.readBodyIfQueued(); err != nil {
-		return c.unavailable(err)
-	}
 	if err := c.wait(); err != nil {
 		return c.unavailable(err)
 	}
@@ -127,7 +124,7 @@ func (c *call) run() outcome {
 func (c *call) skipped() bool { return c.guard.skip != nil && c.guard.skip(c.req) }
 
 // decide plans the request, and asks the store until the planner accepts the results.
-// A request and a peek differ only in its mode, so they cannot disagree.
+// A request and a peek both come here, and differ only in mode, so they agree.
 func (c *call) decide(mode store.Mode) error {
 	c.planner.plan(c, mode)
 	for len(c.ops) > 0 && (len(c.errors) == 0 || mode == store.Peek) {
@@ -161,7 +158,7 @@ func (c *call) runSimple() outcome {
 	return outcome{verdict: admitted}
 }
 
-// storeContext avoids asking for a context that memory would ignore: on fiber that is slow.
+// storeContext asks for the request's context only if a server needs it, since that is slow on fiber.
 func (c *call) storeContext() context.Context {
 	if !c.guard.shared {
 		return context.Background()

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync/atomic"
@@ -17,8 +18,7 @@ const defaultRule = "default"
 
 // engine is what a Limiter and a Guard have in common.
 type engine struct {
-	name   string
-	logger *slog.Logger
+	settings
 	memory *memory.Memory
 	store  store.Store
 	shared bool
@@ -31,11 +31,11 @@ type engine struct {
 }
 
 func (e *engine) start(s settings) {
-	e.name, e.logger, e.shared = s.name, s.logger, s.store != nil
-	e.memory = memory.New(s.clock, s.maxKeys, func(bound memory.Bound) { e.warnOfBound(bound, s.maxKeys) })
+	e.settings, e.shared = s, s.sharedStore != nil
+	e.memory = memory.New(s.clock, s.maxKeys, e.warnOfBound)
 	e.store = store.Local{Memory: e.memory}
 	if e.shared {
-		e.store = store.Open(s.store, store.Namespace{Name: s.name, Memory: e.memory, Report: e.storeAnswered})
+		e.store = store.Open(s.sharedStore, store.Namespace{Name: s.name, Memory: e.memory, Report: e.storeAnswered})
 	}
 	e.queues = &wait.Queues{Store: e.store, Log: e.log}
 }
@@ -43,27 +43,23 @@ func (e *engine) start(s settings) {
 func (e *engine) now() time.Time { return time.Unix(0, e.memory.Now()) }
 
 func (e *engine) log(level slog.Level, msg string, attrs ...slog.Attr) {
-	logger := e.logger
-	if logger == nil {
-		logger = slog.Default()
-	}
 	if e.name != "" {
 		attrs = append(attrs, slog.String("guard", e.name))
 	}
-	logger.LogAttrs(context.Background(), level, "weir: "+msg, attrs...)
+	cmp.Or(e.logger, slog.Default()).LogAttrs(context.Background(), level, "weir: "+msg, attrs...)
 }
 
-func (e *engine) warnOfBound(bound memory.Bound, maxKeys int) {
+func (e *engine) warnOfBound(bound memory.Bound) {
 	switch bound {
 	case memory.KeyBound:
 		e.keyWarning.Do(func() {
 			e.log(slog.LevelWarn, "the key cap is reached, so live keys are being dropped; see core.WithMaxKeys",
-				slog.Int("max_keys", maxKeys), slog.Int64("dropped", e.memory.Dropped()))
+				slog.Int("max_keys", e.maxKeys), slog.Int64("dropped", e.memory.Dropped()))
 		})
 	case memory.EntryBound:
 		e.entryWarning.Do(func() {
 			e.log(slog.LevelWarn, "a rule's logs have reached their bound on entries, so clients may be denied early; "+
-				"raise core.WithMaxKeys, or use a SlidingCounter", slog.Int("max_keys", maxKeys))
+				"raise core.WithMaxKeys, or use a SlidingCounter", slog.Int("max_keys", e.maxKeys))
 		})
 	}
 }

@@ -5,9 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/internal/fields"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/problems"
@@ -40,14 +38,9 @@ type family struct {
 	address    *keys.Def
 	newPlanner func() planner
 	finder     finder
+	format     fields.Format
 	// These say why the guard cannot stand in front of a route, or take further rules. They are empty if it can.
 	refusesMiddleware, refusesWith string
-
-	maxWait    time.Duration
-	skip       func(Request) bool
-	inContext  bool
-	format     fields.Format
-	denialBody func(headers.Denial) (string, []byte)
 
 	mu sync.Mutex // guards all
 	// all is the rules of every guard, oldest first. It is only appended to.
@@ -62,14 +55,12 @@ func NewGuard(rules []Rule, opts ...Option) *Guard {
 	s := configure(requests|quotaHeaders, opts, &faults)
 	format := fields.NewFormat(&faults, s.forms)
 	faults.Check("core.NewGuard")
-	g := newGuard(rules, s, format)
-	g.newPlanner, g.finder = func() planner { return rulePlanner{} }, ruleFinder{}
-	return g
+	return newGuard(rules, s, format)
 }
 
-// newGuard leaves the planner and the finder to its caller.
+// newGuard returns a guard that applies rules as they are written.
 func newGuard(rules []Rule, s settings, format fields.Format) *Guard {
-	g := &Guard{family: &family{maxWait: s.maxWait, skip: s.skip, inContext: s.inContext, format: format, denialBody: s.denialBody}}
+	g := &Guard{family: &family{format: format, newPlanner: func() planner { return rulePlanner{} }, finder: ruleFinder{}}}
 	g.start(s)
 	for _, r := range rules {
 		g.all = append(g.all, g.newRule(r))
@@ -144,8 +135,9 @@ func (g *Guard) setRules(rules []*rule) {
 
 func (g *Guard) newCall() *call {
 	n := len(g.rules)
+	warn := func(msg string, attrs ...slog.Attr) { g.log(slog.LevelWarn, msg, attrs...) }
 	return &call{
-		guard: g, planner: g.newPlanner(), keys: keys.Buffer{Warn: g.warn},
+		guard: g, planner: g.newPlanner(), keys: keys.Buffer{Warn: warn},
 		limits: make([]*ruleLimit, 0, n), ops: make([]store.Op, 0, n), results: make([]store.Result, 0, n),
 		quota: fields.Quota{Policies: []*fields.Policy{g.rules[0].own.policy}}, // for runSimple, which makes no plan
 	}
@@ -161,8 +153,6 @@ func firstIPKey(rules []*rule) *keys.Def {
 	return keys.Peer()
 }
 
-func (g *Guard) warn(msg string, attrs ...slog.Attr) { g.log(slog.LevelWarn, msg, attrs...) }
-
 // warnOfUserKeys warns of each rule, from g.all[from] on, that brings a further
 // keyfunc.User key. [Client] has one User, which would find them all.
 func (g *Guard) warnOfUserKeys(from int) {
@@ -173,7 +163,7 @@ func (g *Guard) warnOfUserKeys(from int) {
 			if first == nil {
 				first = r
 			} else if !seen[user] && i >= from {
-				g.warn("two keyfunc.User keys read different values, so unblocking a user also clears whatever else has that ID; "+
+				g.log(slog.LevelWarn, "two keyfunc.User keys read different values, so unblocking a user also clears whatever else has that ID; "+
 					"read what is not a user with keyfunc.Value", slog.String("rule", r.Name), slog.String("other_rule", first.Name))
 			}
 			seen[user] = true

@@ -35,7 +35,7 @@ func NewLimiter(limit Limit, opts ...Option) *Limiter {
 	s := configure(noFeatures, opts, &faults)
 	faults.Check("core.NewLimiter")
 
-	l := &Limiter{direct: s.store == nil && !limit.spec.Stateless() && !limit.holdsSlots()}
+	l := &Limiter{direct: s.sharedStore == nil && !limit.spec.Stateless() && !limit.holdsSlots()}
 	l.start(s)
 	l.limit = store.NewRule(l.memory, defaultRule, limit.spec, nil).Default
 	l.gate = &wait.Gate{Queues: l.queues, Limit: l.limit, Memory: l.memory, Decide: l.decide}
@@ -121,13 +121,16 @@ var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
 // decide answers op for key, which stands in for op.Key.
 func (l *Limiter) decide(ctx context.Context, key string, op store.Op, mode store.Mode) (store.Result, error) {
-	if err := checkCost(op.Cost, op.Limit); err != nil {
+	if op.Cost < 0 {
+		return store.Result{}, errNegativeCost
+	}
+	if op.Cost > op.Limit.Capacity {
 		var left store.Result // stays empty if the store fails, since the cost is what the caller must mend
-		if op.Cost > 0 && !op.Limit.Stateless() {
+		if !op.Limit.Stateless() {
 			op.Cost = 1
 			left, _ = l.decide(ctx, key, op, store.Peek)
 		}
-		return neverAdmitted(left), err
+		return neverAdmitted(left), ErrCostTooHigh
 	}
 	if op.Limit.Unlimited() {
 		return unlimitedResult(op.Limit), nil
@@ -140,15 +143,4 @@ func (l *Limiter) decide(ctx context.Context, key string, op store.Op, mode stor
 		return store.Result{}, err
 	}
 	return b.results[0], nil
-}
-
-func checkCost(cost int64, limit *store.Limit) error {
-	switch {
-	case cost < 0:
-		return errNegativeCost
-	case cost > limit.Capacity:
-		return ErrCostTooHigh
-	default:
-		return nil
-	}
 }

@@ -29,7 +29,7 @@ type Attempt struct {
 	// other people's attempts. It is huge if PerPair is unlimited or the request was skipped.
 	TriesLeft int
 
-	// open is nil if the attempt was denied.
+	// open holds the attempt's charges. It is nil if the attempt was denied.
 	open *openAttempt
 }
 
@@ -91,7 +91,7 @@ func (g *Guard) BeginRequest(req Request, response headers.Response, account str
 	if !ok {
 		return new(Attempt), errNotALogin
 	}
-	pooled := c.req // Start copies each request into this one's source, so it is put back
+	pooled := c.req // kept, since Start reuses the memory of its source
 	c.req = req
 	attempt, err := p.begin(c, response, account)
 	c.req = pooled

@@ -32,16 +32,16 @@ const (
 )
 
 type settings struct {
-	name       string
-	store      Store
-	clock      func() time.Time
-	maxKeys    int
-	logger     *slog.Logger
-	maxWait    time.Duration
-	forms      []headers.Form
-	denialBody func(headers.Denial) (string, []byte)
-	skip       func(Request) bool
-	inContext  bool
+	name        string
+	sharedStore Store
+	clock       func() time.Time
+	maxKeys     int
+	logger      *slog.Logger
+	maxWait     time.Duration
+	forms       []headers.Form
+	denialBody  func(headers.Denial) (string, []byte)
+	skip        func(Request) bool
+	inContext   bool
 }
 
 func configure(has features, opts []Option, faults *problems.List) settings {
@@ -53,7 +53,7 @@ func configure(has features, opts []Option, faults *problems.List) settings {
 		}
 		opt.apply(&s, faults)
 	}
-	if s.store != nil && s.name == "" {
+	if s.sharedStore != nil && s.name == "" {
 		faults.Addf("WithStore needs WithName, so that two limits never share counts by accident")
 	}
 	return s

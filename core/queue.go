@@ -39,50 +39,44 @@ func (c *call) mayQueue(r *rule) bool {
 	return c.guard.queue == nil && !slices.ContainsFunc(c.ops, func(op store.Op) bool { return op.MaxWait > 0 && !op.Optional })
 }
 
-// readBodyIfQueued lets net/http notice a client that hangs up in a queue: it
-// watches a connection only once the body has been read. The time that
-// this takes counts towards the wait.
-//
-// A body of undeclared length is left alone. It may be a stream that awaits the
-// handler's answer, and a read cannot be given up without losing the connection.
-func (c *call) readBodyIfQueued() error {
+// wait sleeps until an admitted request's turn, and takes the wait off each result's Reset.
+// If the request's context ends first, it refunds the request.
+func (c *call) wait() error {
 	for i := range c.ops {
-		r := &c.results[i]
-		if r.Wait == 0 || !c.binds(i) {
+		queued := &c.results[i]
+		if queued.Wait == 0 || !c.binds(i) {
 			continue
 		}
 		ctx := c.req.Context()
-		if serverOf(ctx) == nil || c.req.Header("Content-Length") == "" {
-			return nil
+		c.readBody(ctx, queued)
+		err := ctx.Err()
+		if queued.Wait > 0 { // or else its turn came while the body was read
+			err = c.guard.queues.AwaitTurn(ctx, &c.ops[i], queued)
 		}
-		start := time.Now()
-		_, _ = c.req.src.PeekBody(maxQueuedBody) // the handler meets any error in its own read
-		took := int64(time.Since(start))
-		r.Now, r.Wait, r.Reset = r.Now+took, max(r.Wait-took, 0), max(r.Reset-took, 0)
-		if err := ctx.Err(); err != nil && r.Wait == 0 { // no wait is left to notice it
-			r.Charged = false // its turn has passed
+		if err != nil {
+			queued.Charged = false // the queue has dealt with its place, or its turn has passed
 			c.refund(ctx)
 			return err
+		}
+		for j := range c.results {
+			r := &c.results[j]
+			r.Now, r.Reset = r.Now+queued.Wait, max(r.Reset-queued.Wait, 0)
 		}
 	}
 	return nil
 }
 
-// wait sleeps until an admitted request's turn, and takes the wait off each result's Reset.
-func (c *call) wait() error {
-	for i := range c.ops {
-		if queued := &c.results[i]; queued.Wait > 0 && c.binds(i) {
-			ctx := c.req.Context()
-			if err := c.guard.queues.AwaitTurn(ctx, &c.ops[i], queued); err != nil {
-				queued.Charged = false // the queue has dealt with its place
-				c.refund(ctx)
-				return err
-			}
-			for j := range c.results {
-				r := &c.results[j]
-				r.Now, r.Reset = r.Now+queued.Wait, max(r.Reset-queued.Wait, 0)
-			}
-		}
+// readBody lets net/http notice a client that hangs up in a queue: it watches a connection
+// only once the body has been read. The time that this takes counts towards the wait.
+//
+// A body of undeclared length is left alone. It may be a stream that awaits the
+// handler's answer, and a read cannot be given up without losing the connection.
+func (c *call) readBody(ctx context.Context, queued *store.Result) {
+	if serverOf(ctx) == nil || c.req.Header("Content-Length") == "" {
+		return
 	}
-	return nil
+	start := time.Now()
+	_, _ = c.req.src.PeekBody(maxQueuedBody) // the handler meets any error in its own read
+	took := int64(time.Since(start))
+	queued.Now, queued.Wait, queued.Reset = queued.Now+took, max(queued.Wait-took, 0), max(queued.Reset-took, 0)
 }

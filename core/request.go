@@ -16,7 +16,7 @@ type Key struct{ handle }
 
 type handle = keys.Handle
 
-func (k Key) def() *keys.Def { return keys.Unwrap(k) }
+func (k Key) def() *keys.Def { return keys.Unwrap(k.handle) }
 
 // Source is a framework's request, as an adapter shows it to a [Guard]. Only
 // the authors of adapters need it; nethttp.Source does most of the work for any

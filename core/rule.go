@@ -134,9 +134,20 @@ func (r *Rule) simple() bool {
 		r.Settle == nil && !r.queues() && !r.Limit.spec.Stateless() && !r.Limit.holdsSlots()
 }
 
+// newRule prepares a rule's own limit, and a cache for any tiers.
 func (g *Guard) newRule(config Rule) *rule {
 	r := &rule{Rule: config, key: config.Key.def(), shownAs: config.Name}
-	g.prepareLimits(r)
+	newStoreRule := store.NewRule
+	if r.LimitFor != nil {
+		newStoreRule = store.NewTieredRule
+		r.tiers = memory.NewCache(g.memory, func(spec algo.Spec) *ruleLimit {
+			if spec == r.own.Spec {
+				return r.own
+			}
+			return g.newRuleLimit(r, r.own.Rule.NewLimit(spec))
+		})
+	}
+	r.own = g.newRuleLimit(r, newStoreRule(g.memory, r.Name, r.Limit.spec, r.Penalty.algorithm()).Default)
 	return r
 }
 
@@ -149,21 +160,6 @@ type ruleLimit struct {
 	policy *fields.Policy
 	// interval is a sliding window's length divided by its n, and zero for any other limit.
 	interval int64
-}
-
-// prepareLimits gives a rule its own limit, and a cache for any tiers.
-func (g *Guard) prepareLimits(r *rule) {
-	newRule := store.NewRule
-	if r.LimitFor != nil {
-		newRule = store.NewTieredRule
-		r.tiers = memory.NewCache(g.memory, func(spec algo.Spec) *ruleLimit {
-			if spec == r.own.Spec {
-				return r.own
-			}
-			return g.newRuleLimit(r, r.own.Rule.NewLimit(spec))
-		})
-	}
-	r.own = g.newRuleLimit(r, newRule(g.memory, r.Name, r.Limit.spec, r.Penalty.algorithm()).Default)
 }
 
 func (g *Guard) newRuleLimit(r *rule, limit *store.Limit) *ruleLimit {

@@ -27,7 +27,7 @@ type sealed = store.Shared
 func WithStore(s Store) Option {
 	return Option{"WithStore", noFeatures, func(set *settings, faults *problems.List) {
 		checkSet(faults, "WithStore", s != nil && !reflect.ValueOf(s).IsZero())
-		set.store = s
+		set.sharedStore = s
 	}}
 }
 

@@ -17,16 +17,6 @@ type Policy struct {
 	quota  uint64
 }
 
-// NewCalendarPolicy describes n units in periods whose length varies, so it has no
-// window. Drafts 6 and 7 require one, so they leave the policy out.
-func (f Format) NewCalendarPolicy(name string, n int64) *Policy {
-	p := &Policy{name: name, quoted: strconv.Quote(name)}
-	if f.named() {
-		p.item = fmt.Sprintf("%s;q=%d", p.quoted, n)
-	}
-	return p
-}
-
 // NewPolicy describes n units in each window. The drafts need whole seconds, so any
 // other window is restated at no higher a rate. The name is printable ASCII.
 func (f Format) NewPolicy(name string, n int64, window time.Duration) *Policy {
@@ -40,12 +30,19 @@ func (f Format) NewPolicy(name string, n int64, window time.Duration) *Policy {
 	return &Policy{name, quoted, item, quota}
 }
 
-// NewInFlightPolicy describes n units held at once. Drafts 6 and 7 can list only a
-// quota in a window, which clients would take for a rate, so they leave it out.
+// NewCalendarPolicy describes n units in periods whose length varies.
+func (f Format) NewCalendarPolicy(name string, n int64) *Policy { return f.windowless(name, n, "") }
+
+// NewInFlightPolicy describes n units held at once.
 func (f Format) NewInFlightPolicy(name string, n int64) *Policy {
+	return f.windowless(name, n, `;qu="concurrent-requests"`)
+}
+
+// windowless returns a policy that drafts 6 and 7 leave out, since they require a window.
+func (f Format) windowless(name string, n int64, unit string) *Policy {
 	p := &Policy{name: name, quoted: strconv.Quote(name)}
 	if f.named() {
-		p.item = fmt.Sprintf(`%s;q=%d;qu="concurrent-requests"`, p.quoted, n)
+		p.item = fmt.Sprintf("%s;q=%d%s", p.quoted, n, unit)
 	}
 	return p
 }

@@ -41,9 +41,10 @@ func readWait(h http.Header, name string) (_ time.Duration, ok bool) {
 	}
 	then, err := http.ParseTime(value)
 	if err != nil {
-		if then, err = time.Parse(time.RFC3339, value); err != nil {
-			return 0, false
-		}
+		then, err = time.Parse(time.RFC3339, value)
+	}
+	if err != nil {
+		return 0, false
 	}
 	return until(h, then), true
 }

@@ -22,6 +22,19 @@ func (p *Policy) recognize(src request.Source, who *identity) *device.Browser {
 	return browser
 }
 
+// Cookie returns the value of the Set-Cookie field that makes the device trusted, or "".
+// It asks for the stamp afresh, since the handler may have changed the password.
+func (s *Success) Cookie(ctx context.Context) string {
+	if s.browser == nil {
+		return ""
+	}
+	stamp, ok := s.policy.stampOf(ctx, s.account)
+	if !ok {
+		return ""
+	}
+	return s.browser.Trust(stamp, s.policy.Now())
+}
+
 // stampOf only logs an error, which could tell a client which accounts exist.
 func (p *Policy) stampOf(ctx context.Context, account string) (stamp string, ok bool) {
 	if p.Stamp == nil {

@@ -43,7 +43,7 @@ func accountKey(given *keys.Def) *keys.Def {
 	return &def
 }
 
-// deviceKey has no Read: the planner takes a request's from its cookie.
+// deviceKey has no Read, since the planner takes a request's device from its cookie.
 func deviceKey(account *keys.Def) *keys.Def {
 	return &keys.Def{Name: account.Name + " + device", Find: func(c keys.Client) [][]byte {
 		id, err := hex.DecodeString(strings.TrimSpace(c.Device))
@@ -73,7 +73,10 @@ func (p *Planner) readKeys(src request.Source, b *keys.Buffer) (failed Layer, er
 	if p.given.key != nil {
 		p.who = p.given
 		b.Bytes = append(b.Bytes, p.who.key...)
-	} else if p.who, err = p.readAccount(src, b); err != nil {
+	} else {
+		p.who, err = p.readAccount(src, b)
+	}
+	if err != nil {
 		return Account, err
 	}
 	p.pairKey = b.Bytes[:len(p.ipKey)+len(p.who.key)]

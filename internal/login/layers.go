@@ -24,7 +24,7 @@ import (
 // Layer is one rule of a login guard.
 type Layer uint8
 
-// The layers, in the order of the guard's rules, and whose attempts each counts.
+// The layers, in the order of the guard's rules, and whose attempts each one counts.
 const (
 	IP      Layer = iota // one address's
 	Pair                 // one address's at one account

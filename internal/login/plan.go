@@ -75,8 +75,8 @@ func (p *Planner) add(layer Layer, key []byte, scope keys.Scope) {
 	}
 }
 
-// Complete adds to a step's op what a login's ops have and others lack. Only Site's is
-// optional. Even in a dry run the rest are all or nothing, or it would report denials that could not happen.
+// Complete finishes the op of a step. Only Site's op is optional: the others stay all or
+// nothing even in a dry run, which would otherwise report denials that could not happen.
 func (p *Planner) Complete(op *store.Op, layer Layer) {
 	op.Optional = layer == Site
 	if op.Optional {
@@ -100,7 +100,8 @@ func (p *Planner) Replan(ops []store.Op, results []store.Result) []Step {
 	return p.steps
 }
 
-// Conclude corrects an attempt's final results. It returns the index of the first that calls for a challenge, or -1.
+// Conclude returns the index of the first result that calls for a challenge, or -1. It also
+// edits the results, so that Site admits and no wait is longer than the client needs.
 func (p *Planner) Conclude(ops []store.Op, results []store.Result) (challenger int) {
 	challenger = -1
 	admitted := store.Admitted(ops, results)

@@ -2,7 +2,6 @@ package login
 
 import (
 	"bytes"
-	"context"
 	"log/slog"
 	"math"
 
@@ -56,17 +55,4 @@ func (s *Success) Reset(refunds []store.Adjustment) {
 			refunds[i].Kind = store.Reset
 		}
 	}
-}
-
-// Cookie returns the value of the Set-Cookie field that makes the device trusted, or "".
-// It asks for the stamp afresh, since the handler may have changed the password.
-func (s *Success) Cookie(ctx context.Context) string {
-	if s.browser == nil {
-		return ""
-	}
-	stamp, ok := s.policy.stampOf(ctx, s.account)
-	if !ok {
-		return ""
-	}
-	return s.browser.Trust(stamp, s.policy.Now())
 }

@@ -83,8 +83,8 @@ func (s *server) Adjust(ctx context.Context, changes []store.Adjustment) (missed
 
 const ann = "203.0.113.7"
 
-func allowed(t *testing.T, l *core.Limiter, key string) bool {
-	d, err := l.Allow(t.Context(), key)
+func allowed(t *testing.T, l *core.Limiter) bool {
+	d, err := l.Allow(t.Context(), "k")
 	testkit.NoError(t, err)
 	return d.Allowed
 }
@@ -97,9 +97,9 @@ func TestFloodEndsOnTheStoresClock(t *testing.T) {
 		stopped := core.WithClock(func() time.Time { return testkit.Epoch })
 		l := core.NewLimiter(core.SlidingLog(1, time.Second), append(newServer(0).options(), stopped)...)
 		for i := range 100 {
-			testkit.Equal(t, "allowed during the flood", allowed(t, l, "k"), i == 0)
+			testkit.Equal(t, "allowed during the flood", allowed(t, l), i == 0)
 		}
 		time.Sleep(time.Second)
-		testkit.Equal(t, "allowed a second later", allowed(t, l, "k"), true)
+		testkit.Equal(t, "allowed a second later", allowed(t, l), true)
 	})
 }

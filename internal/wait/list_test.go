@@ -52,7 +52,7 @@ func TestWindowServesWaitersInOrder(t *testing.T) {
 func TestWindowGoesOnWhenItsFirstWaiterLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, start := core.NewLimiter(core.SlidingLog(3, time.Hour)), time.Now()
-		allowed(t, l, "k")
+		allowed(t, l)
 		go func() { testkit.Equal(t, "the first", l.WaitN(givingUp(t, time.Second), "k", 3), context.Canceled) }()
 		synctest.Wait()
 		testkit.NoError(t, l.Wait(t.Context(), "k"))
@@ -92,7 +92,7 @@ func TestWindowsWaitersNoticeAReset(t *testing.T) {
 func TestWindowsWaiterNoticesAResetThatOvertookItsDenial(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, start := core.NewLimiter(core.SlidingLog(1, time.Hour), newServer(0).options()...), time.Now()
-		allowed(t, l, "k")
+		allowed(t, l)
 		var overtaken atomic.Bool
 		l.Observe(core.Observer{Store: func(core.StoreEvent) {
 			if !overtaken.Swap(true) {

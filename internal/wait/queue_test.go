@@ -195,7 +195,7 @@ func TestPlaceBeforeAnotherInstancesIsKeptForALaterWaiter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, limit, start := newServer(0), core.LeakyBucket(1, time.Minute, 9), time.Now()
 		here, there := core.NewLimiter(limit, s.options()...), core.NewLimiter(limit, s.options()...)
-		allowed(t, here, "k")
+		allowed(t, here)
 		var waiters sync.WaitGroup
 		waiters.Go(func() {
 			testkit.Equal(t, "the one that left", here.Wait(givingUp(t, time.Second), "k"), context.Canceled)
@@ -254,7 +254,7 @@ func TestMovingUpNeverBreaksThePace(t *testing.T) {
 func TestResetStartsANewQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, start := core.NewLimiter(core.LeakyBucket(1, time.Minute, 9)), time.Now()
-		allowed(t, l, "k")
+		allowed(t, l)
 		go func() {
 			testkit.Equal(t, "the earlier waiter", l.Wait(givingUp(t, time.Second), "k"), context.Canceled)
 		}()
