@@ -12,7 +12,7 @@ LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: test test-newest vet lint bench check-install
+.PHONY: test test-newest vet lint bench check-floors check-install
 
 # Two modules run at a time, since many tests only wait. The tests that skip under the race
 # detector leave their packages and names in $WEIR_NOTES, and then run without it.
@@ -41,6 +41,9 @@ lint: $(LINT)
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+check-floors:
+	bash .ci/floors
 
 check-install:
 	cd internal/test/e2e && go test -v -count=1 -timeout 30m -tags install ./install

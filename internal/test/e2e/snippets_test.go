@@ -87,7 +87,7 @@ func TestEverySnippetInTheDocsCompiles(t *testing.T) {
 	for path, text := range pages(t) {
 		files, fragments := filesIn(path, text)
 		for _, file := range files {
-			runGo(t, "snippet.go", file, "build", "-o", os.DevNull)
+			runGo(t, "snippet.go", file, "build", "-ldflags=-s -w", "-o", os.DevNull)
 		}
 		for _, code := range fragments {
 			source += fmt.Sprintf("\nfunc _() {\n%s%s}\n", code, uses(t, code))
