@@ -26,8 +26,8 @@ type engine struct {
 
 	observers atomic.Pointer[[]Observer]
 
-	keyWarning, entryWarning, damageLog, dropLog, costLog throttle.Throttle
-	outageLog                                             outageLog
+	keyWarning, entryWarning, damageLog, dropLog, costLog, backgroundLog throttle.Throttle
+	outageLog                                                            outageLog
 }
 
 func (e *engine) start(s settings) {
@@ -35,9 +35,9 @@ func (e *engine) start(s settings) {
 	e.memory = memory.New(s.clock, s.maxKeys, e.warnOfBound)
 	e.store = store.Local{Memory: e.memory}
 	if e.shared {
-		e.store = store.Open(s.sharedStore, store.Namespace{Name: s.name, Memory: e.memory, Report: e.storeAnswered})
+		e.store = store.Open(s.sharedStore, store.Namespace{Name: s.name, Memory: e.memory, Report: e.storeAnswered, Log: e.logBackground})
 	}
-	e.queues = &wait.Queues{Store: e.store, Log: e.log}
+	e.queues = &wait.Queues{Store: e.store, Log: e.logBackground}
 }
 
 func (e *engine) now() time.Time { return time.Unix(0, e.memory.Now()) }
@@ -47,6 +47,11 @@ func (e *engine) log(level slog.Level, msg string, attrs ...slog.Attr) {
 		attrs = append(attrs, slog.String("guard", e.name))
 	}
 	cmp.Or(e.logger, slog.Default()).LogAttrs(context.Background(), level, "weir: "+msg, attrs...)
+}
+
+// logBackground takes the errors of work that no request waits for.
+func (e *engine) logBackground(err error) {
+	e.backgroundLog.Do(func() { e.log(slog.LevelError, "work in the background has failed", slog.Any("error", err)) })
 }
 
 func (e *engine) warnOfBound(bound memory.Bound) {

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/weir-go/weir/internal/background"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -85,13 +86,12 @@ func (r *reservation) record(e *engine, ops []store.Op, results []store.Result, 
 
 // freeDropped must not block, since cleanups share a goroutine.
 func freeDropped(r *reservation) {
-	go func() {
-		defer func() { _ = recover() }() // there is no request to hand an observer's panic to
+	go background.Run(r.engine.logBackground, func() {
 		r.engine.dropLog.Do(func() {
 			r.engine.log(slog.LevelWarn, "a reservation was dropped unsettled, and held its slots until the garbage collector found it")
 		})
 		_ = r.apply(context.Background())
-	}()
+	})
 }
 
 // close reports whether its caller is the first, and so the one to apply the changes.

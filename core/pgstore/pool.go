@@ -29,8 +29,8 @@ func poolOf(db *sql.DB) pool {
 	return pool{db, inUse.([maxConnections]chan struct{})}
 }
 
-// size leaves the application at least half of its connections, if it has more than one.
-func (p pool) size() int {
+// Connections leaves the application at least half of its connections, if it has more than one.
+func (p pool) Connections() int {
 	if most := p.db.Stats().MaxOpenConnections; most > 0 && most < 2*maxConnections {
 		return 1
 	}
@@ -40,7 +40,7 @@ func (p pool) size() int {
 // acquire waits for the right to use one connection.
 func (p pool) acquire(ctx context.Context) (release func(), _ error) {
 	first, second := p.inUse[0], p.inUse[1]
-	if p.size() == 1 {
+	if p.Connections() == 1 {
 		second = nil
 	}
 	select {

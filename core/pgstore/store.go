@@ -16,6 +16,7 @@ import (
 	"github.com/weir-go/weir/internal/problems"
 	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/store/remote"
+	"github.com/weir-go/weir/internal/store/rows"
 )
 
 const defaultTimeout = 500 * time.Millisecond
@@ -40,10 +41,7 @@ func New(db *sql.DB, opts ...Option) *Store {
 	}
 	faults.Check("pgstore.New")
 
-	queue := &batcher{pool: poolOf(db), timeout: config.Timeout, sweeper: newSweeper()}
-	return &Store{store.NewSeal(func(ns store.Namespace) store.Store {
-		return remote.New(ns, &backend{name: ns.Name, batcher: queue}, config)
-	})}
+	return &Store{rows.New(table{poolOf(db)}, config)}
 }
 
 // Option configures a [Store].

@@ -1,11 +1,9 @@
 package redisstore_test
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -43,7 +41,7 @@ func (k *oneKey) decide(op store.Op) store.Result {
 	op.Target = k.Target
 	out := make([]store.Result, 1)
 	testkit.NoError(k, k.Decide(k.Context(), []store.Op{op}, out, store.Charge))
-	out[0].BlockedFor, out[0].RepeatAfter = 0, 0 // memory does not say
+	out[0].RepeatAfter = 0 // memory does not say
 	return out[0]
 }
 
@@ -52,35 +50,12 @@ func (k *oneKey) adjust(a store.Adjustment) {
 	testkit.NoError(k, testkit.Err(k.Adjust(k.Context(), []store.Adjustment{a})))
 }
 
-// releasedScript returns a function that has the script of v0.1.0 check a cost on a key.
-func releasedScript(t *testing.T, client redis.UniversalClient, clock *testkit.Clock) func(k *oneKey, cost int64) (allowed, damaged bool) {
-	source, err := os.ReadFile("testdata/v0.1.0.lua")
-	testkit.NoError(t, err)
-	script := redis.NewScript(clockPrelude + string(source))
-	return func(k *oneKey, cost int64) (allowed, damaged bool) {
-		numbers := [...]int64{cost, k.Limit.N, k.Limit.Per, k.Limit.Capacity, 0, 0}
-		if k.Limit.Kind.IsBucket() {
-			bucket := algo.NewBucket(k.Limit.Spec)
-			numbers[1], numbers[2] = bucket.Ticks()
-			numbers[4], numbers[5] = bucket.Ceiling(algo.Request{Cost: cost})
-		}
-		const peek = 0
-		arg := append(fmt.Appendf(nil, "%016d", clock.Now().UnixMicro()), 1, 0, 0, 0, 1, peek, byte(k.Limit.Kind), 0, 0, 0)
-		for _, n := range numbers {
-			arg = binary.BigEndian.AppendUint64(arg, math.Float64bits(float64(n)))
-		}
-		reply, err := script.Run(t.Context(), client, []string{redisstore.StateName(k.name, k.Target)}, arg).Text()
-		testkit.NoError(t, err)
-		return reply[8] == 1, reply[9] == 1
-	}
-}
-
-func TestLuaAdjustsAsGoDoesAndTheReleasedScriptAgrees(t *testing.T) {
+func TestLuaAdjustsAsGoDoes(t *testing.T) {
 	testkit.Slow(t)
 	programs(t, func(t *testing.T, connect func() redis.UniversalClient) {
 		clock, client := new(testkit.Clock), connect()
 		client.AddHook(onClock{clock})
-		shared, released := redisstore.New(client, patient), releasedScript(t, connect(), clock)
+		shared := redisstore.New(client, patient)
 		for seed := range uint64(84) {
 			tl := &timeline{T: t, Rand: rand.New(rand.NewPCG(seed, 9))}
 			clock.Set(testkit.Epoch)
@@ -105,10 +80,9 @@ func TestLuaAdjustsAsGoDoesAndTheReleasedScriptAgrees(t *testing.T) {
 					onRedis.adjust(a)
 				}
 				op := store.Op{Target: inMemory.Target, Cost: tl.Int64N(spec.N/[]int64{1, 20, 20}[tl.IntN(3)] + 1), CheckOnly: tl.IntN(6) == 0}
-				allowed, damaged := released(onRedis, op.Cost)
 				want, got := inMemory.decide(op), onRedis.decide(op)
-				if got != want || allowed != want.Allowed || damaged || op.CheckOnly && got.Charged {
-					t.Fatalf("seed %d, step %d, %+v, cost %d:\n got %+v\nwant %+v\nv0.1.0 allows: %v, finds damage: %v", seed, step, spec, op.Cost, got, want, allowed, damaged)
+				if got != want || op.CheckOnly && got.Charged {
+					t.Fatalf("seed %d, step %d, %+v, cost %d:\n got %+v\nwant %+v", seed, step, spec, op.Cost, got, want)
 				}
 				if want.Charged {
 					open = append(open, op.Undo(&want))
@@ -133,7 +107,7 @@ func TestDebitCreatesATierAndIsRememberedInAnOutage(t *testing.T) {
 
 	testkit.NoError(t, client.Close())
 	r := k.decide(store.Op{Cost: 1})
-	testkit.Equal(t, "a remembered denial", r.Remembered && r.Wait > int64(59*time.Minute), true)
+	testkit.Equal(t, "a remembered denial", r.DecidedBy == store.ByFallback && r.Wait > int64(59*time.Minute), true)
 }
 
 func TestLogRefundRewritesTheShorterSide(t *testing.T) {

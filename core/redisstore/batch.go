@@ -12,42 +12,76 @@ const maxPerCall = 256
 
 // batch is requests that share a round trip. Its batcher's lock guards it.
 type batch struct {
+	batcher        *batcher
 	slot           string
 	calls          []*call
 	requests, size int // it is full when they are equal
 
-	// deadline is when its callers give up. sent is zero while it waits for a sender.
-	deadline, sent time.Time
-	// generation and answers are the batcher's when it opened.
-	generation, answers int
+	// opened and sent are on the store's clock. sent is when it was taken by a sender, and then when it was written.
+	opened, sent   time.Duration
+	taken, written bool
 
-	// done is closed once the calls have their replies, or err says why they have not.
+	// done is closed once the calls have their replies, or err says why they were never sent.
 	done chan struct{}
 	err  error
 
+	deadline time.Time
 	// opener has the values of the request that came first. It has a lock of its own.
 	opener remote.CallerValues
 }
 
+// place is where a request is in a batch.
+type place struct {
+	call  *call
+	first int // of its states
+	// opener is set if the batch has this request's values.
+	opener *remote.CallerValues
+}
+
+func (p *place) leave() {
+	if p.opener != nil {
+		p.opener.Release()
+	}
+}
+
 // add returns r's place. A script cannot cross shards, so requests share a call only on a single server.
-func (b *batch) add(r *request, single bool) pending {
+func (b *batch) add(r *request, single bool) (p place) {
 	if n := len(b.calls); n == 0 || !single || b.calls[n-1].requests == maxPerCall {
-		b.calls = append(b.calls, new(call))
+		b.calls = append(b.calls, &call{batch: b})
+	}
+	if b.requests == 0 {
+		p.opener = &b.opener
 	}
 	b.requests++
-	c := b.calls[len(b.calls)-1]
-	return pending{b, c, c.add(r), r.states, b.requests == 1}
+	p.call = b.calls[len(b.calls)-1]
+	p.first = p.call.add(r)
+	return p
+}
+
+// startWriting reports false if the batch has been withdrawn.
+func (b *batch) startWriting() bool {
+	q := b.batcher
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if b.err == nil && !b.written {
+		now := q.servers.Clock.Now()
+		if now-b.sent > q.servers.Timeout/4 {
+			q.connectedAt = now // the client had none to spare
+		}
+		b.sent, b.written = now, true
+	}
+	return b.written
 }
 
 // A batch is the context of its own round trip, which needs no timer that way. It ends
-// with the batch, so that go-redis does not send what nobody waits for any more.
+// if the batch is withdrawn, so that go-redis stops looking for a connection.
 
 func (b *batch) Done() <-chan struct{}       { return b.done }
-func (b *batch) Deadline() (time.Time, bool) { return b.deadline.Add(connectionGrace), true }
+func (b *batch) Deadline() (time.Time, bool) { return b.deadline, true }
 
 // Value gives hooks the request's span and the like, unless the round trip serves several.
 func (b *batch) Value(key any) any {
-	if b.requests > 1 { // none joins once it is sent
+	if b.requests > 1 { // none joins once it is taken
 		return nil
 	}
 	return b.opener.Value(key)
@@ -62,34 +96,35 @@ func (b *batch) Err() error {
 	}
 }
 
-// pending is a request's place in a batch.
-type pending struct {
-	batch         *batch
-	call          *call
-	first, states int
-	opened        bool // the batch has this request's values
+// A call in a batch is the [remote.Trip] of its requests.
+
+func (c *call) Done() <-chan struct{} { return c.batch.done }
+
+func (c *call) Err() error {
+	if c.batch.err != nil {
+		return c.batch.err
+	}
+	return c.err
 }
 
-// await returns ctx's error if the caller goes away, which is no outage.
-func (p pending) await(ctx context.Context) (reply, error) {
-	if p.opened {
-		defer p.batch.opener.Release()
+// Withdraw takes the whole batch back, since its other requests have waited nearly as long.
+func (c *call) Withdraw() bool {
+	b, q := c.batch, c.batch.batcher
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !b.written {
+		q.finish(b, remote.ErrOverloaded)
+		return true
 	}
-	if gone := ctx.Done(); gone == nil {
-		<-p.batch.done // a select costs twice as much
-	} else {
-		select {
-		case <-p.batch.done:
-		case <-gone:
-			return reply{}, ctx.Err()
-		}
+	return b.Err() != nil && refused(c.err)
+}
+
+func (c *call) Connecting() bool {
+	b, q := c.batch, c.batch.batcher
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if b.written {
+		return b.opened < q.connectedAt && b.sent-b.opened > q.servers.Timeout/4
 	}
-	switch {
-	case p.batch.err != nil:
-		return reply{}, p.batch.err
-	case p.call.err != nil:
-		return reply{}, remote.Unavailable(p.call.err)
-	default:
-		return p.call.replyFrom(p.first, p.states), nil
-	}
+	return b.taken || q.connecting > 0 || b.opened < q.connectedAt
 }

@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"context"
+	"encoding"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -59,7 +60,8 @@ func (h onClock) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proce
 func (h onClock) rewrite(cmd redis.Cmder) {
 	if body := map[string]string{"eval": timed, "evalsha": timedHash}[cmd.Name()]; body != "" {
 		args := cmd.Args()
-		args[1], args[len(args)-1] = body, fmt.Appendf(nil, "%016d%s", h.clock.Now().UnixMicro(), args[len(args)-1])
+		requests, _ := args[len(args)-1].(encoding.BinaryMarshaler).MarshalBinary()
+		args[1], args[len(args)-1] = body, fmt.Appendf(nil, "%016d%s", h.clock.Now().UnixMicro(), requests)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/store/remote"
 )
 
@@ -13,11 +12,6 @@ import (
 var Source = source
 
 // NewBackend lets tests name, renew and release leases themselves.
-func NewBackend(client redis.UniversalClient) store.Store {
+func NewBackend(client redis.UniversalClient) remote.Backend {
 	return &backend{prefix: defaultPrefix, name: "test", servers: newServers(client, settings{prefix: defaultPrefix, Config: remote.Config{Timeout: time.Minute}})}
-}
-
-// StateName is where a guard keeps a target's state.
-func StateName(guard string, t store.Target) string {
-	return (&backend{prefix: defaultPrefix, name: guard}).namesOf(t, suffixOf(t.Limit.Spec)).state
 }

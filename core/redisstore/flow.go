@@ -23,7 +23,7 @@ type flow struct {
 
 	// distance is the shortest recent round trip, and latency the usual one.
 	distance, latency time.Duration
-	measured          time.Time
+	measured          time.Duration // on the store's clock
 	batchSize         int
 }
 
@@ -36,9 +36,9 @@ func (f *flow) timeNeeded() time.Duration { return f.latency + min(f.latency, f.
 // answered shrinks batches when an answer has spent half of the time that the
 // distance leaves it, and otherwise lets them grow again. Either step starts from
 // the batch's own size, so that many answers to one round count as one.
-func (f *flow) answered(b *batch, now time.Time) {
-	took := now.Sub(b.sent)
-	if took < f.distance || now.Sub(f.measured) > distanceLifetime && b.requests <= minBatch {
+func (f *flow) answered(b *batch, now time.Duration) {
+	took := now - b.sent
+	if f.distance == 0 || took < f.distance || now-f.measured > distanceLifetime && b.requests <= minBatch {
 		f.distance, f.measured = took, now
 	}
 	if took < f.timeout {

@@ -5,15 +5,15 @@ import (
 	"time"
 )
 
-func answer(f *flow, at time.Time, requests int, took time.Duration) {
-	f.answered(&batch{requests: requests, size: requests, sent: at.Add(-took)}, at)
+func answerAfter(f *flow, at time.Duration, requests int, took time.Duration) {
+	f.answered(&batch{requests: requests, size: requests, sent: at - took}, at)
 }
 
 func TestSendersGrowWithTheDistanceUpToThePool(t *testing.T) {
 	for distance, want := range map[time.Duration]int{100 * time.Microsecond: 3, 10 * time.Millisecond: 8, 80 * time.Millisecond: 20} {
-		f, now := &flow{timeout: time.Second, pool: 20}, time.Now()
-		answer(f, now, 1, distance)
-		answer(f, now, 1, 500*time.Millisecond) // a queue is not distance
+		f, now := &flow{timeout: time.Second, pool: 20}, time.Duration(0)
+		answerAfter(f, now, 1, distance)
+		answerAfter(f, now, 1, 500*time.Millisecond) // a queue is not distance
 		if f.senders() != want {
 			t.Errorf("at %v, %d senders, want %d", distance, f.senders(), want)
 		}
@@ -23,8 +23,8 @@ func TestSendersGrowWithTheDistanceUpToThePool(t *testing.T) {
 // The model server is 30 ms away, and takes 20 µs for each request in flight before it answers.
 func TestBatchesShrinkUntilASlowServerAnswersInTime(t *testing.T) {
 	const distance, timeout, each = 30 * time.Millisecond, 100 * time.Millisecond, 20 * time.Microsecond
-	f, now := &flow{timeout: timeout, pool: 20, batchSize: maxBatch}, time.Now()
-	answer(f, now, 1, distance)
+	f, now := &flow{timeout: timeout, pool: 20, batchSize: maxBatch}, time.Duration(0)
+	answerAfter(f, now, 1, distance)
 	for round := range 1000 {
 		size, senders := f.batchSize, f.senders()
 		work := time.Duration(size*senders) * each
@@ -32,9 +32,9 @@ func TestBatchesShrinkUntilASlowServerAnswersInTime(t *testing.T) {
 		if round > 20 && (took >= timeout || work < took*9/10) {
 			t.Fatalf("round %d has %d batches of %d, which keep the server busy for %v of %v", round, senders, size, work, took)
 		}
-		now = now.Add(took)
+		now += took
 		for range senders {
-			answer(f, now, size, took)
+			answerAfter(f, now, size, took)
 		}
 	}
 }

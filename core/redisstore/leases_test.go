@@ -1,6 +1,8 @@
 package redisstore_test
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"math/rand/v2"
 	"testing"
@@ -30,8 +32,25 @@ type holder struct {
 
 func newMemory() *memory.Memory { return memory.New(nil, 1000, func(memory.Bound) {}) }
 
+// bare is a backend with nothing around it.
+type bare struct {
+	store.Store
+	backend remote.Backend
+}
+
+func (b bare) Decide(ctx context.Context, ops []store.Op, out []store.Result, mode store.Mode) error {
+	reply, err := b.backend.Decide(ctx, ops, mode)
+	copy(out, reply.Results)
+	return cmp.Or(err, reply.Damage)
+}
+
+func (b bare) Adjust(ctx context.Context, changes []store.Adjustment) (bool, error) {
+	reply, err := b.backend.Adjust(ctx, changes)
+	return reply.Missed, cmp.Or(err, reply.Damage)
+}
+
 func onBackend(t *testing.T, client redis.UniversalClient, n int64, p *algo.Penalty) holder {
-	return holder{t, redisstore.NewBackend(client), store.NewTieredRule(newMemory(), "slots", inFlight(n), p)}
+	return holder{t, bare{backend: redisstore.NewBackend(client)}, store.NewTieredRule(newMemory(), "slots", inFlight(n), p)}
 }
 
 func onStore(t *testing.T, s *redisstore.Store, n int64) holder {
@@ -54,7 +73,10 @@ func (h holder) left(key string) int64 { return h.decide(store.Peek, h.op(key, 0
 
 func (h holder) adjust(kind store.AdjustmentKind, op store.Op, races bool) {
 	h.Helper()
-	testkit.NoError(h, testkit.Err(h.Adjust(h.Context(), []store.Adjustment{{Target: op.Target, Cost: op.Cost, Lease: op.Lease, Kind: kind, Races: races}})))
+	if races {
+		kind = store.Revoke
+	}
+	testkit.NoError(h, testkit.Err(h.Adjust(h.Context(), []store.Adjustment{{Target: op.Target, Cost: op.Cost, Lease: op.Lease, Kind: kind}})))
 }
 
 func TestLeasesAgreeWithAModel(t *testing.T) {
@@ -79,7 +101,7 @@ func TestLeasesAgreeWithAModel(t *testing.T) {
 				op.Limit = limits[rng.IntN(2)]
 				_, want := algo.NewSlots(op.Limit.Spec).Decide(held, 0, op.Request(true))
 				got := h.decide(store.Charge, op)[0]
-				testkit.Equal(t, "the result", got, op.Result(want, now.UnixNano(), true))
+				testkit.Equal(t, "the result", got, store.Result{Verdict: want, Now: now.UnixNano(), Charged: want.Allowed, RepeatAfter: got.RepeatAfter})
 				if got.Charged {
 					ops, lapses[op.Lease] = append(ops, op), now.Add(remote.LeaseTerm)
 				}
@@ -132,7 +154,7 @@ func TestResetLeavesLeases(t *testing.T) {
 	for key, p := range map[string]*algo.Penalty{"plain": nil, "penalised": {First: 1e12, Max: 1e12, Forgive: 1e12}} {
 		h := onBackend(t, s.Client(), 1, p)
 		h.decide(store.Charge, h.op(key, 1, 1))
-		testkit.Equal(t, "blocked", h.decide(store.Charge, h.op(key, 1, 2))[0].BlockedFor > 0, p != nil)
+		testkit.Equal(t, "blocked", h.decide(store.Charge, h.op(key, 1, 2))[0].Wait > 1e9, p != nil)
 		h.adjust(store.Reset, h.op(key, 0, 0), false)
 		testkit.Equal(t, "after a reset", h.decide(store.Peek, h.op(key, 1, 0))[0].Verdict, algo.Verdict{Wait: 1e9, Reset: 1e9})
 	}

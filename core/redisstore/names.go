@@ -21,6 +21,8 @@ const (
 	strikesSuffix = "strikes"
 	tiersSuffix   = "tiers"
 	lastSuffix    = "last"
+	leasesSuffix  = "leases"
+	membersSuffix = "members"
 )
 
 var kindCodes = [...]string{
@@ -53,13 +55,20 @@ type names struct {
 	digest     string // of the key itself
 }
 
-func (b *backend) namesOf(t store.Target, suffix string) names {
+// with names something else that the rule keeps for the same key.
+func (n names) with(suffix string) names {
+	n.state = n.rulePrefix + suffix
+	return n
+}
+
+func (b *backend) namesOf(t store.Target) names {
 	var buf [digestLength]byte
-	return b.namesByDigest(t, b.appendDigest(buf[:0], t.Key), suffix)
+	return b.namesByDigest(t, b.appendDigest(buf[:0], t.Key))
 }
 
 // namesByDigest does not read t.Key.
-func (b *backend) namesByDigest(t store.Target, digest []byte, suffix string) names {
+func (b *backend) namesByDigest(t store.Target, digest []byte) names {
+	suffix := limitOf(t.Limit).suffix
 	var buf [192]byte
 	name := append(append(buf[:0], b.prefix...), ":v1:{"...)
 	slotEnd := len(name) + digestLength + len("}")

@@ -263,11 +263,11 @@ func TestShardThatIsDownSparesTheOthers(t *testing.T) {
 	outcomes, anyLost := map[string]int{}, ""
 	for i := range keys {
 		outcome := in.calls(strconv.Itoa(i), 4)
-		if outcomes[outcome]++; outcome == "LLLl" {
+		if outcomes[outcome]++; outcome == "LLll" {
 			anyLost = strconv.Itoa(i)
 		}
 	}
-	testkit.Equal(t, "the outcomes", fmt.Sprint(outcomes), fmt.Sprint(map[string]int{"LLLl": lost, "++--": keys - lost}))
+	testkit.Equal(t, "the outcomes", fmt.Sprint(outcomes), fmt.Sprint(map[string]int{"LLll": lost, "++--": keys - lost}))
 	c[0].Resume()
 	in.recovers(anyLost)
 	testkit.Equal(t, "keys are spread", lost > keys/6 && lost < keys/2, true)

@@ -53,7 +53,8 @@ func TestPoolOfClosedConnectionsIsNoLongOutage(t *testing.T) {
 func TestBreakerClosesWhenConnectingTakesLongerThanTheTimeout(t *testing.T) {
 	t.Parallel()
 	const roundTrip = 80 * time.Millisecond
-	proxy := redistest.Start(t, redistest.Redis).Proxy(roundTrip)
+	s := redistest.Start(t, redistest.Redis)
+	proxy := s.Proxy(roundTrip)
 	client := redistest.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, ContextTimeoutEnabled: true, DB: 1, PoolSize: 2}))
 	testkit.NoError(t, redistest.FillPool(client))
 	l := core.NewLimiter(core.SlidingLog(3, time.Hour), core.WithStore(redisstore.New(client, redisstore.WithTimeout(roundTrip*7/2))),
@@ -62,7 +63,10 @@ func TestBreakerClosesWhenConnectingTakesLongerThanTheTimeout(t *testing.T) {
 		awaitRedis(t, l)
 	}
 	proxy.Drop()
-	testkit.Equal(t, "the first request is decided locally", allow(t, l, "k").Degraded, true)
+	testkit.Equal(t, "the request that waits for the handshake is decided locally", allow(t, l, "k").Degraded, false)
+	s.Do("client pause 600")
+	testkit.Equal(t, "a request that meets silence is decided locally", allow(t, l, "k").Degraded, true)
+	proxy.Drop()
 	awaitRedis(t, l)
 }
 

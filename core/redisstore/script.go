@@ -5,9 +5,12 @@ import (
 	"context"
 	"embed"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weir-go/weir/internal/background"
 )
 
 //go:embed lua
@@ -20,22 +23,28 @@ var (
 	errBadReply = errors.New("the script's reply has the wrong length")
 )
 
-// assemble wraps each algorithm in a function. Redis runs a script from the top
-// each time, and defining those that a call does not use would double its cost.
+// assemble wraps in a function each file that a call may not need. Redis runs a script
+// from the top each time, and defining what a call does not use would double its cost.
 func assemble() string {
 	file := func(name string) string {
 		text, _ := luaFiles.ReadFile("lua/" + name + ".lua") // it is embedded
 		return string(text)
 	}
-	text := file("arithmetic") + file("state")
-	for _, name := range []string{"bucket", "fixed_window", "calendar", "sliding_counter", "sliding_log", "in_flight", "penalty", "tiers", "members"} {
-		text += "local function " + name + "()\n" + file(name) + "end\n"
+	modules := func(names ...string) (text string) {
+		for _, name := range names {
+			text += "local function " + name + "()\n" + file(name) + "end\n"
+		}
+		return text
 	}
-	return text + file("main")
+	return file("arithmetic") + file("state") +
+		modules("bucket", "fixed_window", "calendar", "sliding_counter", "sliding_log", "in_flight", "penalty", "tiers", "members") +
+		file("request") + file("decide") + modules("adjust") + file("main")
 }
 
 // call is one run of the script, for one or more requests.
 type call struct {
+	// batch is nil in a call that the store makes for itself.
+	batch    *batch
 	keys     []string
 	argument argument
 	requests int
@@ -58,8 +67,21 @@ func (c *call) add(r *request) (first int) {
 	return c.states - r.states
 }
 
-func (c *call) replyFrom(first, states int) reply {
-	return reply{number(c.reply) * microsecond, c.reply[timeSize+first*stateSize:][:states*stateSize]}
+func (c *call) answerFrom(first, states int) answer {
+	return answer{number(c.reply) * microsecond, c.reply[timeSize+first*stateSize:][:states*stateSize]}
+}
+
+// payload is a call's argument. go-redis asks for its bytes only once it has a connection to
+// write them to, which tells a call that never left from one that the server may have run.
+type payload struct{ call *call }
+
+func (p payload) String() string { return string(p.call.argument.bytes) }
+
+func (p payload) MarshalBinary() ([]byte, error) {
+	if b := p.call.batch; b != nil && !b.startWriting() {
+		return nil, nil // no requests
+	}
+	return p.call.argument.bytes, nil
 }
 
 // noRetry is a command that go-redis will not send again. By default it would, after
@@ -71,7 +93,7 @@ func (noRetry) NoRetry() bool { return true }
 // run makes calls in one round trip, or two if a server lacks the script, and
 // returns the first error.
 func run(ctx context.Context, client redis.UniversalClient, calls []*call) error {
-	panicked := recovering(func() error {
+	panicked := background.Catch(func() error {
 		send(ctx, client, calls, "evalsha", script.Hash())
 		if slices.ContainsFunc(calls, lacksScript) {
 			send(ctx, client, slices.DeleteFunc(slices.Clone(calls), func(c *call) bool { return !lacksScript(c) }), "eval", source)
@@ -97,7 +119,7 @@ func send(ctx context.Context, client redis.UniversalClient, calls []*call, comm
 		for _, key := range c.keys {
 			args = append(args, key) // not a pointer: go-redis before 9.22 would pick the shard by its address
 		}
-		cmd := redis.NewCmd(ctx, append(args, c.argument.bytes)...)
+		cmd := redis.NewCmd(ctx, append(args, payload{c})...)
 		cmd.SetFirstKeyPos(3)
 		cmds[i] = noRetry{cmd}
 	}
@@ -110,8 +132,11 @@ func send(ctx context.Context, client redis.UniversalClient, calls []*call, comm
 		_, _ = pipe.Exec(ctx)
 	}
 	for i, c := range calls {
-		if c.reply, c.err = cmds[i].(noRetry).Text(); c.err == nil && len(c.reply) != timeSize+c.states*stateSize {
+		c.reply, c.err = cmds[i].(noRetry).Text()
+		if c.err == nil && len(c.reply) != timeSize+c.states*stateSize {
 			c.err = errBadReply
+		} else if command == "eval" && errors.As(c.err, new(redis.Error)) && !refused(c.err) {
+			c.err = fmt.Errorf("it cannot run the script, as when its Lua lacks the struct library, like miniredis's: %w", c.err)
 		}
 	}
 }

@@ -2,30 +2,20 @@ package redisstore
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir-go/weir/internal/store/remote"
 )
 
-const (
-	// connectionGrace is how long after the timeout the client may go on with a call. At a
-	// deadline it closes the connection, and a new one can take longer than the timeout.
-	connectionGrace = 5 * time.Second
-	// degradedFor is how long the store counts as degraded after it has failed a request.
-	degradedFor = time.Second
-)
-
 // servers gives each primary a batcher, so that one shard's outage spares the others.
 type servers struct {
-	client     redis.UniversalClient
-	timeout    time.Duration
-	errTimeout error
+	*remote.Client
+	client redis.UniversalClient
 
 	// single says that one script is known to reach every key.
 	single atomic.Bool
@@ -38,9 +28,6 @@ type servers struct {
 	mapped   atomic.Bool
 	first    *batcher
 	batchers sync.Map // of *batcher by address
-
-	outages     atomic.Int64
-	lastFailure atomic.Pointer[time.Time]
 }
 
 type cluster interface {
@@ -49,7 +36,7 @@ type cluster interface {
 }
 
 func newServers(client redis.UniversalClient, config settings) *servers {
-	s := &servers{client: client, timeout: config.Timeout, errTimeout: fmt.Errorf("no answer within %v", config.Timeout)}
+	s := &servers{Client: remote.NewClient(config.Config), client: client}
 	pool := 10 * runtime.GOMAXPROCS(0) // go-redis's default
 	switch c := client.(type) {
 	case cluster:
@@ -81,36 +68,21 @@ func (s *servers) batcherOf(slot string) *batcher {
 	return found.(*batcher)
 }
 
-func (s *servers) noteFailure() {
-	now := time.Now()
-	s.lastFailure.Store(&now)
-}
-
 func (s *servers) degraded() bool {
-	last := s.lastFailure.Load()
-	return s.outages.Load() > 0 || last != nil && time.Since(*last) < degradedFor
+	for _, q := range s.batchers.Range {
+		if q.(*batcher).breaker.Degraded() {
+			return true
+		}
+	}
+	return s.first.breaker.Degraded()
 }
 
-// within gives up on f at the timeout, since by default go-redis does not.
-// f's context has caller's values, but does not end with it.
-func within[T any](caller context.Context, s *servers, f func(context.Context) (T, error)) (T, error) {
-	var result T
-	values := &remote.CallerValues{Caller: caller}
-	defer values.Release()
-	done := make(chan error, 1)
-	go func() {
-		ctx, cancel := context.WithTimeout(values.Context(), s.timeout+connectionGrace)
-		defer cancel()
-		done <- recovering(func() (err error) {
-			result, err = f(ctx)
+// read runs a command outside the script. A key that is missing or damaged reads as empty.
+func (s *servers) read(ctx context.Context, slot string, command func(context.Context) error) error {
+	return s.batcherOf(slot).breaker.Do(ctx, slot, func(ctx context.Context) error {
+		if err := command(ctx); !errors.Is(err, redis.Nil) && !redis.HasErrorPrefix(err, "WRONGTYPE") {
 			return err
-		})
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-time.After(s.timeout):
-		var none T
-		return none, s.errTimeout
-	}
+		}
+		return nil
+	})
 }

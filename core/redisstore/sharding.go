@@ -9,12 +9,15 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/background"
+	"github.com/weir-go/weir/internal/store"
+	"github.com/weir-go/weir/internal/store/remote"
 )
 
 // start learns in the background how keys are spread. That also spares the first
 // request the dialling. Until the answer is in, keys count as sharded, which is always safe.
 func (s *servers) start(config settings) {
-	starting, started := context.WithTimeout(context.Background(), s.timeout/2)
+	starting, started := context.WithTimeout(context.Background(), s.Timeout/2)
 	s.started = starting.Done()
 	learn := func() error { return s.detectSharding(config.prefix) }
 	if s.owner != nil {
@@ -28,20 +31,21 @@ func (s *servers) start(config settings) {
 	go func() {
 		for {
 			err := learn()
-			if started(); err == nil || errors.Is(err, redis.ErrClosed) {
+			started()
+			if err == nil || errors.Is(err, redis.ErrClosed) {
 				return
 			}
-			time.Sleep(probeInterval)
+			time.Sleep(remote.ProbeInterval)
 		}
 	}()
 }
 
 // mapShards has a Cluster's client ask for its shards. Any node can tell, so it gives up on one that hangs.
 func (s *servers) mapShards() error {
-	_, err := within(context.Background(), s, func(context.Context) (*redis.Client, error) {
-		owner, err := s.owner("")
+	err := s.Clock.Within(func(context.Context) error {
+		_, err := s.owner("")
 		s.mapped.CompareAndSwap(false, err == nil)
-		return owner, err
+		return err
 	})
 	if err != nil {
 		return err
@@ -51,7 +55,7 @@ func (s *servers) mapShards() error {
 
 // loadScript never fails: the first request can send the script itself.
 func (s *servers) loadScript() error {
-	_ = recovering(func() error { return script.Load(context.Background(), s.client).Err() })
+	_ = background.Catch(func() error { return script.Load(context.Background(), s.client).Err() })
 	return nil
 }
 
@@ -61,12 +65,13 @@ func (s *servers) loadScript() error {
 func (s *servers) detectSharding(prefix string) error {
 	const keys, window = 24, 5 * time.Second
 	var charges, deletes []*call
-	read := new(call)
+	read, counter := new(call), newScriptLimit(algo.Spec{Kind: algo.SlidingCounter, N: 1e9, Per: int64(window)})
 	for range keys {
 		slot := prefix + ":v1:{" + rand.Text() + "}"
-		probe := func(verb byte) *request { return newProbe(slot, verb, algo.SlidingCounter, window) }
-		charges, deletes = append(charges, callOf(probe(verbCharge))), append(deletes, callOf(probe(verbDelete)))
-		read.add(probe(verbPeek))
+		deletion := &request{adjusts: true}
+		deletion.delete(probeNames(slot), "")
+		charges, deletes = append(charges, callOf(newProbe(slot, counter, store.Charge))), append(deletes, callOf(deletion))
+		read.add(newProbe(slot, counter, store.Peek))
 	}
 	_ = s.loadScript()
 	ctx, cancel := context.WithTimeout(context.Background(), window)
@@ -80,8 +85,9 @@ func (s *servers) detectSharding(prefix string) error {
 	} else if read.err != nil {
 		return read.err
 	}
-	for i := range keys {
-		if counts := read.replyFrom(i, 1).state(0).numbers; counts[1]+counts[2] == 0 {
+	answer := read.answerFrom(0, keys)
+	for range keys {
+		if counts := answer.next().numbers; counts[1]+counts[2] == 0 {
 			return ctx.Err() // past the window, a count may only have expired
 		}
 	}

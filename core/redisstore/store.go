@@ -43,7 +43,7 @@ func New(client redis.UniversalClient, opts ...Option) *Store {
 
 	servers := newServers(client, s)
 	return &Store{store.NewSeal(func(ns store.Namespace) store.Store {
-		return remote.New(ns, &backend{prefix: s.prefix, name: ns.Name, servers: servers}, s.Config)
+		return servers.Open(ns, &backend{prefix: s.prefix, name: ns.Name, servers: servers})
 	})}
 }
 
@@ -62,7 +62,8 @@ type settings struct {
 // WithPrefix starts the name of every key with prefix and a colon, in place of "weir:".
 func WithPrefix(prefix string) Option {
 	return Option{func(s *settings, faults *problems.List) {
-		if s.prefix = strings.TrimSuffix(prefix, ":"); s.prefix == "" || strings.ContainsAny(prefix, "{}") {
+		s.prefix = strings.TrimSuffix(prefix, ":")
+		if s.prefix == "" || strings.ContainsAny(prefix, "{}") {
 			faults.Addf("WithPrefix needs text without braces, which choose a Cluster's slot, not %q", prefix)
 		}
 	}}

@@ -4,65 +4,91 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
-	"time"
 
 	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/store"
 )
 
-// The script's one argument is a run of requests. Each starts with a byte for how
-// many times it is made, on successive keys, and 32 bits for its number of ops.
-// Those follow, with big-endian doubles for numbers:
+// The script's one argument is a run of requests. Numbers are big-endian doubles, and flags are bytes.
 //
-//	bytes:   verb, algorithm, is optional, has a penalty, its rule has tiers
-//	numbers: cost, n, per, capacity
-//	numbers: in a decision, a bucket's ceiling in units and ticks; in a debit, its
-//	         most debt; in a refund, the receipt in microseconds and nanoseconds;
-//	         for a lease, the halves of its ID
-//	then:    a tier's text, if any, and a zero byte; a penalty's first, max and forgive
+//	request: a byte for how many times it is made, on successive keys; 32 bits for its
+//	         number of ops; the flags adjusts and bounded; its ops; its bounds (calendar.go)
+//	op:      verb; algorithm; the flags optional, tiered, penalised and listed; cost; capacity;
+//	         the algorithm's own fields (its parse, in Lua); if tiered, the tier's text and
+//	         a zero byte; if penalised, first, max and forgive; if listed, the member's digest;
+//	         the verb's own fields (adjust.lua)
 //
-// A request with a calendar limit ends with one more op; see calendar.go. Its numbers
-// are the request's keys and states, two zeros, and the bounds in microseconds.
-//
-// An op on an owner's list ends with a member's digest; see members.go for its numbers.
-//
-// Each op takes its key from KEYS, then its last tier, its set of tiers, and its penalty's.
-// The reply is the time, and a keyState for each limit and penalty that was read.
-// None of this is stored, so it can change, together with main.lua.
+// An op takes from KEYS its state, then its last tier and its set of tiers, its strikes, and its owner's list.
+// The reply is the time, and a [found] for each limit and penalty that was read.
+// None of this is stored, so it can change, together with the Lua.
 
 const microsecond = 1000
 
-const (
-	verbPeek, verbStrikeOnly, verbChargeOnly, verbCharge = 'p', 's', 'o', 'c'
-	verbRefund, verbCancel, verbDelete                   = 'r', 'x', 'd'
-	verbDebit, verbOnlyBetween                           = '+', 'w'
-)
+const verbDelete, verbList = 'd', 'L'
 
 var (
-	modeVerbs       = [...]byte{store.Peek: verbPeek, store.StrikeOnly: verbStrikeOnly, store.ChargeOnly: verbChargeOnly, store.Charge: verbCharge}
-	adjustmentVerbs = [...]byte{store.Refund: verbRefund, store.Cancel: verbCancel}
-	algorithmCodes  = [...]byte{
-		algo.TokenBucket: 'b', algo.LeakyMeter: 'b', algo.LeakyBucket: 'b',
-		algo.FixedWindow: 'f', algo.SlidingCounter: 'c', algo.SlidingLog: 'l', algo.StrictWindow: 's',
-		algo.InFlight: 'i', algo.Calendar: 'k',
-	}
+	modeVerbs       = [...]byte{store.Peek: 'p', store.StrikeOnly: 's', store.ChargeOnly: 'o', store.Charge: 'c'}
+	adjustmentVerbs = [...]byte{store.Refund: 'r', store.Cancel: 'x', store.Debit: '+', store.Renew: 'N', store.Release: 'R', store.Revoke: 'M'}
 )
 
 // request is ops that the script runs as one.
 type request struct {
-	slot   string
-	keys   []string
-	ops    []byte
-	count  uint32
-	states int // in the reply
-	limits []*scriptLimit
+	// adjusts says that the ops are not a decision.
+	adjusts bool
+	slot    string
+	keys    []string
+	ops     []byte
+	count   uint32
+	states  int // in the reply
 
 	calendars []calendarOp
 }
 
-func (r *request) add(slot string, verb byte, kind algo.Kind, optional, penalised, tiered bool) {
-	r.slot, r.count = slot, r.count+1
-	r.ops = append(r.ops, verb, algorithmCodes[kind], flag(optional), flag(penalised), flag(tiered))
+// scriptOp is what the script does to one key. Parts that do not apply are zero.
+type scriptOp struct {
+	verb     byte
+	names    names
+	limit    *scriptLimit
+	cost     int64
+	optional bool
+	tiered   bool
+	penalty  *algo.Penalty
+	// list is the name of the list that the key is on.
+	list string
+	// ceilingUnits and ceilingTicks are a bucket's.
+	ceilingUnits, ceilingTicks int64
+	lease                      uint64
+}
+
+var noLimit = &scriptLimit{}
+
+func (r *request) add(op *scriptOp) {
+	r.slot, r.count, r.keys = op.names.slot, r.count+1, append(r.keys, op.names.state)
+	r.ops = append(r.ops, op.verb, op.limit.code, flag(op.optional), flag(op.tiered), flag(op.penalty != nil), flag(op.list != ""))
+	r.addNumbers(op.cost, op.limit.capacity)
+	r.addNumbers(op.limit.fields...)
+	switch {
+	case op.limit.bucket != nil:
+		r.addNumbers(op.ceilingUnits, op.ceilingTicks)
+	case op.limit.periods != nil:
+		r.calendars = append(r.calendars, calendarOp{op.limit.periods, len(r.ops)})
+		r.addNumbers(0)
+	case op.limit.code == codeInFlight:
+		r.ops = binary.BigEndian.AppendUint64(r.ops, op.lease)
+	}
+	if op.tiered {
+		r.keys, r.ops = append(r.keys, op.names.rulePrefix+lastSuffix), append(append(r.ops, op.limit.tier...), 0)
+		if op.limit.tier != "" {
+			r.keys = append(r.keys, op.names.rulePrefix+tiersSuffix)
+		}
+	}
+	if op.penalty != nil {
+		r.keys = append(r.keys, op.names.rulePrefix+strikesSuffix)
+		r.addNumbers(op.penalty.First, op.penalty.Max, op.penalty.Forgive)
+	}
+	if op.list != "" {
+		r.keys, r.ops = append(r.keys, op.list), append(r.ops, op.names.digest...)
+	}
 }
 
 func (r *request) addNumbers(numbers ...int64) {
@@ -78,64 +104,50 @@ func flag(set bool) byte {
 	return 0
 }
 
-func (r *request) decide(op *store.Op, limit *scriptLimit, n names, mode store.Mode) {
-	var units, ticks int64
-	if limit.bucket != nil {
-		units, ticks = limit.bucket.Ceiling(op.Request(false))
-	} else if op.Lease != 0 {
-		units, ticks = halves(op.Lease)
-	}
+func (r *request) decide(op *store.Op, n names, list string, mode store.Mode) {
 	if op.CheckOnly {
 		mode = mode.WithoutCharging()
 	}
-	penalty := op.Limit.Rule.Penalty
-	r.add(n.slot, modeVerbs[mode], op.Limit.Kind, op.Optional, penalty != nil, op.Limit.Rule.Tiered)
-	r.noteCalendar(limit)
-	r.addNumbers(op.Cost, limit.n, limit.per, op.Limit.Capacity, units, ticks)
-	r.keys, r.states, r.limits = append(r.keys, n.state), r.states+1, append(r.limits, limit)
-	r.addTier(op.Limit.Rule, limit, n)
-	if penalty != nil {
-		r.addNumbers(penalty.First, penalty.Max, penalty.Forgive)
-		r.keys, r.states = append(r.keys, n.rulePrefix+strikesSuffix), r.states+1
+	rule := op.Limit.Rule
+	s := scriptOp{
+		verb: modeVerbs[mode], names: n, limit: limitOf(op.Limit), cost: op.Cost,
+		optional: op.Optional, tiered: rule.Tiered, penalty: rule.Penalty, list: list, lease: op.Lease,
+	}
+	if s.limit.bucket != nil {
+		s.ceilingUnits, s.ceilingTicks = s.limit.bucket.Ceiling(op.Request(false))
+	}
+	r.add(&s)
+	r.states += 1 + int(flag(rule.Penalty != nil))
+}
+
+// adjust adds any change but a reset. One that can make a key live longer keeps its tier listed.
+func (r *request) adjust(a *store.Adjustment, n names, list string) {
+	s := scriptOp{verb: adjustmentVerbs[a.Kind], names: n, limit: limitOf(a.Limit), cost: a.Cost, lease: a.Lease}
+	s.tiered = a.Limit.Rule.Tiered && (a.Kind == store.Debit || a.Kind == store.Renew)
+	if a.Kind == store.Debit && s.limit.bucket != nil {
+		s.ceilingUnits, s.ceilingTicks = s.limit.bucket.MostDebt()
+	}
+	refunds := a.Kind == store.Refund || a.Kind == store.Cancel
+	if refunds && list != "" {
+		s.list, s.penalty = list, a.Limit.Rule.Penalty
+	}
+	r.add(&s)
+	r.states++
+	if refunds {
+		r.addNumbers(a.Receipt/microsecond, a.Receipt%microsecond)
 	}
 }
 
-func (r *request) addTier(rule *store.Rule, limit *scriptLimit, n names) {
-	if !rule.Tiered {
-		return
-	}
-	r.keys, r.ops = append(r.keys, n.rulePrefix+lastSuffix), append(append(r.ops, limit.tier...), 0)
-	if limit.tier != "" {
-		r.keys = append(r.keys, n.rulePrefix+tiersSuffix)
-	}
+// delete adds the op that deletes one key, and takes its client off a list if there is one.
+func (r *request) delete(n names, list string) {
+	r.add(&scriptOp{verb: verbDelete, names: n, limit: noLimit, list: list})
 }
 
-// debit is answered with two states: the key's before it, and after.
-func (r *request) debit(a *store.Adjustment, limit *scriptLimit, n names) {
-	var units, ticks int64
-	if limit.bucket != nil {
-		units, ticks = limit.bucket.MostDebt()
-	}
-	r.add(n.slot, verbDebit, a.Limit.Kind, false, false, a.Limit.Rule.Tiered)
-	r.noteCalendar(limit)
-	r.addNumbers(a.Cost, limit.n, limit.per, a.Limit.Capacity, units, ticks)
-	r.keys, r.states = append(r.keys, n.state), r.states+2
-	r.addTier(a.Limit.Rule, limit, n)
-}
-
-func (r *request) refund(a *store.Adjustment, limit *scriptLimit, n names) {
-	r.add(n.slot, adjustmentVerbs[a.Kind], a.Limit.Kind, false, false, false)
-	r.noteCalendar(limit)
-	r.addNumbers(a.Cost, limit.n, limit.per, a.Limit.Capacity, a.Receipt/microsecond, a.Receipt%microsecond)
-	r.keys, r.states = append(r.keys, n.state), r.states+1
-}
-
-func (r *request) delete(slot string, keys []string) {
-	for _, key := range keys {
-		r.add(slot, verbDelete, 0, false, false, false)
-		r.addNumbers(0, 0, 0, 0, 0, 0)
-		r.keys = append(r.keys, key)
-	}
+// list adds the op that lists a member for a span.
+func (r *request) list(list, member names, span int64) {
+	r.add(&scriptOp{verb: verbList, names: list, limit: noLimit})
+	r.ops = append(r.ops, member.digest...)
+	r.addNumbers(span)
 }
 
 // argument is the requests of one run of the script.
@@ -147,41 +159,36 @@ type argument struct {
 // add counts a request that differs from the one before only in its keys, as
 // most do, so that the script reads it once.
 func (a *argument) add(r *request) {
-	const headerSize = 1 + 4
+	const headerSize = 1 + 4 + 2
 	if len(a.bytes) > 0 && a.bytes[a.last] < math.MaxUint8 && bytes.Equal(a.bytes[a.last+headerSize:], r.ops) {
 		a.bytes[a.last]++
 		return
 	}
 	a.last = len(a.bytes)
-	a.bytes = append(binary.BigEndian.AppendUint32(append(a.bytes, 1), r.count), r.ops...)
+	a.bytes = binary.BigEndian.AppendUint32(append(a.bytes, 1), r.count)
+	a.bytes = append(append(a.bytes, flag(r.adjusts), flag(len(r.calendars) > 0)), r.ops...)
 }
 
-// newProbe is a request on a key of its own, which no decision reads.
-func newProbe(slot string, verb byte, kind algo.Kind, window time.Duration) *request {
-	r := &request{keys: []string{slot + ":probe"}, states: int(flag(verb != verbDelete))}
-	r.add(slot, verb, kind, false, false, false)
-	r.addNumbers(1, 1e9, int64(window), 1e9, 0, 0)
-	return r
-}
-
-// keyState is the script's verdict on one key, and the state that it found. Each
+// found is the script's verdict on one key, and the state that it found. Each
 // algorithm's check function, in Lua, says what the numbers are.
-type keyState struct {
+type found struct {
 	allowed, unreadable bool
 	numbers             [3]int64
 }
 
 const timeSize, stateSize = 8, 2 + 3*8
 
-// reply is one request's part of the script's.
-type reply struct {
+// answer is one request's part of the script's reply.
+type answer struct {
 	now    int64
 	states string
 }
 
-func (r reply) state(i int) keyState {
-	s := r.states[i*stateSize:]
-	return keyState{s[0] == 1, s[1] == 1, [3]int64{number(s[2:]), number(s[10:]), number(s[18:])}}
+// next takes the first state off.
+func (a *answer) next() found {
+	s := a.states
+	a.states = s[stateSize:]
+	return found{s[0] == 1, s[1] == 1, [3]int64{number(s[2:]), number(s[10:]), number(s[18:])}}
 }
 
 func number(s string) int64 {

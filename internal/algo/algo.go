@@ -42,6 +42,8 @@ type Algorithm[S any] interface {
 	// Used ranks states for eviction. It is zero only for a state that equals
 	// a fresh key's.
 	Used(state S, now int64) int64
+	// Restore reads a state that is written as numbers; see [Numeric]. There must be some.
+	Restore(numbers []int64) S
 }
 
 // windowEnd returns the end of the epoch-aligned window that holds now.

@@ -123,15 +123,21 @@ func (b *Bucket) Ceiling(req Request) (units, ticks int64) {
 func (b *Bucket) MostDebt() (units, ticks int64) { return b.split(b.mostDebt()) }
 
 func (b *Bucket) split(debt wide) (units, ticks int64) {
-	if units = b.unit.floor(debt); units == math.MaxInt64 {
+	units = b.unit.floor(debt)
+	if units == math.MaxInt64 {
 		return units, 0
 	}
 	return units, int64(debt.minus(mul(uint64(units), b.unit.value)).lo)
 }
 
-// Owing is the state of a key that owes some units and ticks at now.
-func (b *Bucket) Owing(now, units, ticks int64) BucketState {
-	return BucketState{b.tick(now).plus(mul(uint64(units), b.unit.value)).plus(wide{lo: uint64(ticks)})}
+// Restore reads an instant, and the units and ticks that the key owed then.
+func (b *Bucket) Restore(n []int64) BucketState {
+	return BucketState{b.tick(n[0]).plus(mul(uint64(n[1]), b.unit.value)).plus(wide{lo: uint64(n[2])})}
+}
+
+func (b *Bucket) numbers(s BucketState, now int64) []int64 {
+	units, ticks := b.split(s.paidAt.minus(b.tick(now)))
+	return []int64{now, units, ticks}
 }
 
 // tick counts from the earliest instant, so that the zero state owes nothing.

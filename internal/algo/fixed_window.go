@@ -23,7 +23,8 @@ func NewFixed(spec Spec) *Fixed {
 // the latest window that was charged.
 func (f *Fixed) Decide(s FixedState, now int64, req Request) (FixedState, Verdict) {
 	if s.Count == 0 || now >= s.End {
-		if s.Count = 0; f.periods == nil {
+		s.Count = 0
+		if f.periods == nil {
 			s.End = windowEnd(now, f.window)
 		} else {
 			_, s.End = f.periods.Around(now)
@@ -64,3 +65,8 @@ func (f *Fixed) Used(s FixedState, now int64) int64 {
 	}
 	return s.Count
 }
+
+// Restore reads the window's end and its count.
+func (*Fixed) Restore(n []int64) FixedState { return FixedState{n[0], n[1]} }
+
+func (s FixedState) numbers(int64) []int64 { return []int64{s.End, s.Count} }

@@ -15,7 +15,8 @@ func (s *Slots) Decide(held, _ int64, req Request) (int64, Verdict) {
 	} else if req.Charge {
 		held += req.Cost
 	}
-	if v.Remaining = max(s.n-held, 0); held > 0 {
+	v.Remaining = max(s.n-held, 0)
+	if held > 0 {
 		v.Reset = s.guess
 	}
 	return held, v
@@ -29,3 +30,6 @@ func (*Slots) Refund(held, _, cost, _ int64) int64 { return max(held-cost, 0) }
 
 // Used is the number of units held.
 func (*Slots) Used(held, _ int64) int64 { return held }
+
+// Restore reads the number of units held.
+func (*Slots) Restore(n []int64) int64 { return n[0] }

@@ -16,64 +16,38 @@ const MaxAhead = int64(2 * 366 * 24 * time.Hour)
 //	a fixed window       its end and its count, as for a calendar's period
 //	a sliding counter    the window's end, the count before it, and its own
 //	a log                when each entry leaves the window, and its units
+//	slots                the units held, which a store adds up from its leases
 type Numeric interface {
 	Algorithm[[]int64]
 	// Valid must hold for any state that the other methods are given.
 	Valid(state []int64, now int64) bool
 }
 
-// NewNumeric returns the algorithm of a limit that counts over time.
+// NewNumeric returns the algorithm of a limit that is not stateless.
 func NewNumeric(spec Spec) Numeric {
 	switch spec.Kind {
+	case InFlight:
+		return numeric[int64]{NewSlots(spec), func(held, _ int64) []int64 { return []int64{held} }, nil, false}
 	case FixedWindow, Calendar:
-		return numeric[FixedState]{
-			NewFixed(spec), []int64{MaxCalendarN + 1}, false,
-			func(n []int64) FixedState { return FixedState{n[0], n[1]} },
-			func(s FixedState, _ int64) []int64 { return []int64{s.End, s.Count} },
-		}
+		return numeric[FixedState]{NewFixed(spec), FixedState.numbers, []int64{MaxCalendarN + 1}, false}
 	case SlidingCounter:
-		return numeric[CounterState]{
-			NewCounter(spec), []int64{maxCount, maxCount}, false,
-			func(n []int64) CounterState { return CounterState{n[0], int32(n[1]), int32(n[2])} },
-			func(s CounterState, _ int64) []int64 { return []int64{s.End, int64(s.Previous), int64(s.Current)} },
-		}
+		return numeric[CounterState]{NewCounter(spec), CounterState.numbers, []int64{maxCount, maxCount}, false}
 	case SlidingLog, StrictWindow:
-		return numeric[LogState]{NewLog(spec), []int64{maxCount}, true, logOf, LogState.numbers}
+		return numeric[LogState]{NewLog(spec), LogState.numbers, []int64{maxCount}, true}
 	}
 	b := NewBucket(spec)
-	return numeric[BucketState]{
-		b, []int64{math.MaxInt64, int64(b.unit.value)}, false,
-		func(n []int64) BucketState { return b.Owing(n[0], n[1], n[2]) },
-		func(s BucketState, now int64) []int64 {
-			units, ticks := b.split(s.paidAt.minus(b.tick(now)))
-			return []int64{now, units, ticks}
-		},
-	}
-}
-
-func logOf(numbers []int64) (s LogState) {
-	for total := int64(0); len(numbers) > 0; numbers = numbers[2:] {
-		total += numbers[1]
-		s.Entries = append(s.Entries, Entry{numbers[0], total})
-	}
-	return s
-}
-
-func (s LogState) numbers(now int64) (numbers []int64) {
-	for i := s.firstAfter(now); i < len(s.Entries); i++ {
-		numbers = append(numbers, s.Entries[i].Expires, s.Entries[i].Total-s.totalBefore(i))
-	}
-	return numbers
+	return numeric[BucketState]{b, b.numbers, []int64{math.MaxInt64, int64(b.unit.value)}, false}
 }
 
 type numeric[S any] struct {
 	algorithm Algorithm[S]
+	encode    func(state S, now int64) []int64
 	// A state is an instant and then a number up to each of most. If it repeats, the instants are in order.
 	most    []int64
 	repeats bool
-	decode  func([]int64) S
-	encode  func(state S, now int64) []int64
 }
+
+func (numeric[S]) Restore(numbers []int64) []int64 { return numbers }
 
 func (n numeric[S]) Valid(state []int64, now int64) bool {
 	size := 1 + len(n.most)
@@ -95,7 +69,7 @@ func (n numeric[S]) state(numbers []int64) (fresh S) {
 	if len(numbers) == 0 {
 		return fresh
 	}
-	return n.decode(numbers)
+	return n.algorithm.Restore(numbers)
 }
 
 func (n numeric[S]) Decide(state []int64, now int64, req Request) ([]int64, Verdict) {

@@ -86,4 +86,11 @@ func (c *Counter) Refund(s CounterState, _, cost, receipt int64) CounterState {
 // Used is the weighted count.
 func (c *Counter) Used(s CounterState, now int64) int64 { return c.weigh(c.roll(s, now), now) }
 
+// Restore reads the window's end, the count before it, and its own.
+func (*Counter) Restore(n []int64) CounterState { return CounterState{n[0], int32(n[1]), int32(n[2])} }
+
+func (s CounterState) numbers(int64) []int64 {
+	return []int64{s.End, int64(s.Previous), int64(s.Current)}
+}
+
 func (c *Counter) span() int64 { return int64(c.window.value) }

@@ -1,6 +1,9 @@
 package algo
 
-import "sort"
+import (
+	"slices"
+	"sort"
+)
 
 // strictParts is how many parts a strict window is cut into.
 const strictParts = 32
@@ -35,14 +38,40 @@ func NewLog(spec Spec) *Log {
 	return l
 }
 
-// Summary is a short log that answers a cost as a longer one does, given that
-// one's live units and when two of its entries were admitted: the newest, and
+// Grain is the span that times are rounded up to.
+func (l *Log) Grain() int64 { return l.grain }
+
+// Summary is the numbers of a short log that answers a cost as a longer one does, given
+// that one's live units and when two of its entries were admitted: the newest, and
 // the one that the cost, or a unit, must wait for, or else the oldest.
-func (l *Log) Summary(used, cost, awaited, newest int64) LogState {
+func (l *Log) Summary(used, cost, awaited, newest int64) []int64 {
 	if used == 0 {
-		return LogState{}
+		return nil
 	}
-	return LogState{Entries: []Entry{{l.expiry(awaited), max(used+max(cost, 1)-l.n, 1)}, {l.expiry(newest), used}}}
+	older := max(used+max(cost, 1)-l.n, 1)
+	if awaited == newest {
+		return []int64{l.expiry(newest), used}
+	}
+	return []int64{l.expiry(awaited), older, l.expiry(newest), used - older}
+}
+
+// Restore reads when each entry leaves the window, and its units.
+func (*Log) Restore(n []int64) LogState {
+	entries, total := make([]Entry, len(n)/2), int64(0)
+	for i := range entries {
+		total += n[2*i+1]
+		entries[i] = Entry{n[2*i], total}
+	}
+	return LogState{Entries: entries}
+}
+
+func (s LogState) numbers(now int64) []int64 {
+	live := s.firstAfter(now)
+	numbers := make([]int64, 0, 2*(len(s.Entries)-live))
+	for i := live; i < len(s.Entries); i++ {
+		numbers = append(numbers, s.Entries[i].Expires, s.Entries[i].Total-s.totalBefore(i))
+	}
+	return numbers
 }
 
 // Decide admits a cost if it fits beside the live entries.
@@ -126,6 +155,15 @@ func (l *Log) Used(s LogState, now int64) int64 {
 
 // Size is the number of entries that the state has memory for.
 func (s LogState) Size() int { return cap(s.Entries) }
+
+// Shorten keeps a log that is fresh from Restore to so many entries. It moves the
+// units of the later ones to the newest, which can only deny more.
+func (s LogState) Shorten(entries int) LogState {
+	if len(s.Entries) <= entries {
+		return s
+	}
+	return LogState{Entries: slices.Concat(s.Entries[:entries-1], s.Entries[len(s.Entries)-1:])}
+}
 
 // Shrink returns the state in less memory, if its live entries fill a quarter of
 // it at most. It leaves room to double, so that a steady log is not copied back and forth.

@@ -22,7 +22,8 @@ func (b *WholeBucket) Decide(paidAt, now int64, req Request) (int64, Verdict) {
 	debt, price := b.Used(paidAt, now), req.Cost*int64(b.unit.value)
 	v := Verdict{Allowed: true}
 	if short := debt - (b.full - price); short > 0 && price > 0 {
-		if v.Wait = short; short > req.MaxWait {
+		v.Wait = short
+		if short > req.MaxWait {
 			v = Verdict{Wait: short - req.MaxWait}
 		}
 	}
@@ -52,4 +53,9 @@ func (b *WholeBucket) Used(paidAt, now int64) int64 {
 		return 0 // even on a clock set before the epoch
 	}
 	return max(paidAt-now, 0)
+}
+
+// Restore reads a [Bucket]'s numbers. Here a tick is a nanosecond.
+func (b *WholeBucket) Restore(n []int64) int64 {
+	return Later(n[0]+n[2], quotient(mul(uint64(n[1]), b.unit.value), 1))
 }

@@ -58,13 +58,14 @@ func (c *counter[S]) Decide(hash uint64, now int64, req algo.Request) algo.Verdi
 	}
 	after, v := c.limit.Decide(before, now, req)
 	if req.NoGrow && charges(req, v) {
-		c.memory.report(EntryBound)
+		c.memory.report(EntryBound, 0)
 	}
 	if at == nil && charges(req, v) {
 		at = c.insert(sh, tag, now)
 	}
 	if at != nil {
-		if c.record(at, after, req, v); c.growth != nil {
+		c.record(at, after, req, v)
+		if c.growth != nil {
 			c.resized(before, at.state)
 		}
 	}
@@ -76,10 +77,47 @@ func charges(req algo.Request, v algo.Verdict) bool { return v.Allowed && req.Ch
 func (c *counter[S]) record(at *slot[S], after S, req algo.Request, v algo.Verdict) {
 	if charges(req, v) {
 		at.tag, at.state = at.tag&^deniedBit, after
-	} else if !v.Allowed && c.low(v) { // asking for too much is not being blocked
+	} else if req.Charge && c.blocks(v) {
 		at.tag |= deniedBit
 	}
 }
+
+func (c *counter[S]) NoteDenial(hash uint64, v algo.Verdict) {
+	if c.blocks(v) {
+		c.MarkDenied(hash)
+	}
+}
+
+func (c *counter[S]) Set(hash uint64, now int64, numbers []int64, charged bool) {
+	sh, tag := c.shard(hash), tagOf(hash)
+	at, state := sh.find(tag), c.restore(numbers, c.growth)
+	if at == nil {
+		if c.used(state, now) == 0 {
+			return
+		}
+		at = c.insert(sh, tag, now)
+	}
+	if c.growth != nil {
+		c.resized(at.state, state)
+	}
+	at.state = state
+	if charged {
+		at.tag = tag
+	}
+}
+
+func (c *judge[S]) restore(numbers []int64, grows *growth[S]) (state S) {
+	if len(numbers) > 0 {
+		state = c.limit.Restore(numbers)
+	}
+	if grows != nil {
+		state = grows.shorten(state, entriesPerKey)
+	}
+	return state
+}
+
+// blocks tells a denial from asking for too much.
+func (c *judge[S]) blocks(v algo.Verdict) bool { return !v.Allowed && c.low(v) }
 
 // low reports whether a key has less than half of its limit left.
 func (c *judge[S]) low(v algo.Verdict) bool { return 2*v.Remaining < c.capacity }

@@ -57,8 +57,7 @@ func (t *Table[S]) evict(sh *shard[S], now int64) {
 		i, _ := sh.probe(v.tag)
 		t.remove(sh, i)
 	}
-	t.memory.dropped.Add(int64(len(victims)))
-	t.memory.report(KeyBound)
+	t.memory.report(KeyBound, len(victims))
 }
 
 func byRank(a, b victim) int {

@@ -27,7 +27,8 @@ func (c inFlight) Refund(hash uint64, cost, _ int64, _ bool) (missed bool) {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	if at := sh.find(tagOf(hash)); at != nil {
-		if at.state = c.limit.Refund(at.state, 0, cost, 0); at.state == 0 {
+		at.state = c.limit.Refund(at.state, 0, cost, 0)
+		if at.state == 0 {
 			i, _ := sh.probe(tagOf(hash))
 			c.remove(sh, i)
 		}

@@ -21,7 +21,7 @@ type member struct {
 
 // NewMembers returns a table of lists that live for about span, and hold at most so many keys each.
 func (m *Memory) NewMembers(span int64, most int) *Members {
-	t := newTable(m, span, timeListed, &growth[[]member]{func(list []member) int { return cap(list) }, shrinkList})
+	t := newTable(m, span, timeListed, &growth[[]member]{size: func(list []member) int { return cap(list) }, shrink: shrinkList})
 	t.protectBy(func(list []member, _ bool, now int64) int {
 		if slices.ContainsFunc(list, func(k member) bool { return k.blocked && k.until > now }) {
 			return 1
@@ -39,7 +39,8 @@ func timeListed(list []member, now int64) (left int64) {
 }
 
 func shrinkList(list []member, now int64) []member {
-	if list = slices.DeleteFunc(list, func(k member) bool { return k.until <= now }); len(list) < cap(list)/4 {
+	list = slices.DeleteFunc(list, func(k member) bool { return k.until <= now })
+	if len(list) < cap(list)/4 {
 		return slices.Clone(list)
 	}
 	return list

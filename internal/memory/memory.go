@@ -28,10 +28,11 @@ type Memory struct {
 	seed    maphash.Seed
 	clock   func() time.Time
 	start   time.Time
-	startNS int64
+	startNS atomic.Int64 // what the clock read at start
 	maxKeys int
 	reached func(Bound)
 
+	expendable atomic.Bool
 	dropped    atomic.Int64
 	unreported atomic.Uint32 // a set of Bounds
 	sweeper    sweeper
@@ -48,10 +49,10 @@ func New(clock func() time.Time, maxKeys int, reached func(Bound)) *Memory {
 		seed:    maphash.MakeSeed(),
 		clock:   clock,
 		start:   start,
-		startNS: start.UnixNano(),
 		maxKeys: maxKeys,
 		reached: reached,
 	}
+	m.startNS.Store(start.UnixNano())
 	m.tables.Store(new([]sweepable))
 	m.sweeper.period.Store(maxSweepPeriod)
 	return m
@@ -62,7 +63,16 @@ func (m *Memory) Now() int64 {
 	if m.clock != nil {
 		return m.clock().UnixNano()
 	}
-	return m.startNS + int64(time.Since(m.start))
+	return m.startNS.Load() + int64(time.Since(m.start))
+}
+
+// Follow sets the clock by a server's, which read serverTime after this one read asked.
+// So what is copied from the server, and what is kept for it, needs no converting.
+func (m *Memory) Follow(serverTime, asked int64) {
+	const tolerance = int64(250 * time.Millisecond)
+	if serverTime < asked-tolerance || serverTime > m.Now()+tolerance {
+		m.startNS.Store(serverTime - int64(time.Since(m.start)))
+	}
 }
 
 // nowHolding is Now for a caller that holds mu, and unlocks it if the clock panics.
@@ -71,7 +81,7 @@ func (m *Memory) nowHolding(mu *sync.Mutex) int64 {
 	if m.clock != nil {
 		return m.nowOrUnlock(mu)
 	}
-	return m.startNS + int64(time.Since(m.start))
+	return m.startNS.Load() + int64(time.Since(m.start))
 }
 
 func (m *Memory) nowOrUnlock(mu *sync.Mutex) int64 {
@@ -122,8 +132,20 @@ func (m *Memory) tidy(now int64) {
 	}
 }
 
-// report has the next Tidy say that a bound was reached.
-func (m *Memory) report(bound Bound) { m.unreported.Or(uint32(bound)) }
+// SetExpendable says whether the tables only copy what a server holds. While they do, reaching a bound loses nothing.
+func (m *Memory) SetExpendable(expendable bool) {
+	if m.expendable.Load() != expendable {
+		m.expendable.Store(expendable)
+	}
+}
+
+// report has the next Tidy say that a bound was reached, at the price of some live keys.
+func (m *Memory) report(bound Bound, dropped int) {
+	if !m.expendable.Load() {
+		m.dropped.Add(int64(dropped))
+		m.unreported.Or(uint32(bound))
+	}
+}
 
 func (m *Memory) register(t sweepable, span int64) {
 	m.sweepEvery(span)
@@ -150,6 +172,10 @@ type Counter interface {
 	Lock(hash uint64)
 	Unlock(hash uint64)
 	Decide(hash uint64, now int64, req algo.Request) algo.Verdict
+	// NoteDenial protects a key from eviction, as a denied charge does by itself. It needs the lock.
+	NoteDenial(hash uint64, v algo.Verdict)
+	// Set replaces a key's state with one that is written as numbers. It needs the lock.
+	Set(hash uint64, now int64, numbers []int64, charged bool)
 
 	// Debit charges a positive cost, whatever is left. It locks the key and tidies.
 	Debit(hash uint64, cost int64)
@@ -183,7 +209,7 @@ func (m *Memory) NewCounter(spec algo.Spec, tiers *Tiers) Counter {
 	case algo.SlidingCounter:
 		return newCounter(m, algo.NewCounter(spec), spec, tiers, nil)
 	case algo.SlidingLog, algo.StrictWindow:
-		return newCounter(m, algo.NewLog(spec), spec, tiers, &growth[algo.LogState]{algo.LogState.Size, algo.LogState.Shrink})
+		return newCounter(m, algo.NewLog(spec), spec, tiers, &growth[algo.LogState]{algo.LogState.Size, algo.LogState.Shrink, algo.LogState.Shorten})
 	}
 	if whole := algo.NewWholeBucket(spec); whole != nil {
 		return newCounter(m, whole, spec, tiers, nil)

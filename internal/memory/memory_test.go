@@ -87,7 +87,7 @@ func TestDefaultClockIsMonotonic(t *testing.T) {
 	if m.start.String() == m.start.Round(0).String() {
 		t.Fatal("the start has no monotonic reading")
 	}
-	m.startNS -= int64(time.Hour) // as if the wall clock had since been set forward
+	m.startNS.Add(-int64(time.Hour)) // as if the wall clock had since been set forward
 	if behind := time.Since(time.Unix(0, m.Now())); behind < 59*time.Minute {
 		t.Errorf("Now followed the wall clock: it is %v behind", behind)
 	}

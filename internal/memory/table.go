@@ -35,6 +35,8 @@ type Table[S any] struct {
 type growth[S any] struct {
 	size   func(S) int
 	shrink func(state S, now int64) S
+	// shorten bounds a state that a counter is Set to.
+	shorten func(state S, entries int) S
 }
 
 // NewTable returns a table in m, whose states live for about span.

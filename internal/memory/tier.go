@@ -63,7 +63,7 @@ func (c *tier[S]) Decide(hash uint64, now int64, req algo.Request) algo.Verdict 
 	}
 	after, v := c.limit.Decide(before, now, req)
 	if !charges(req, v) {
-		if u != nil && !v.Allowed && c.low(v) {
+		if u != nil && req.Charge && c.blocks(v) {
 			u.deniedBy = c
 		}
 		return v
@@ -76,6 +76,43 @@ func (c *tier[S]) Decide(hash uint64, now int64, req algo.Request) algo.Verdict 
 	}
 	*u = tierUsage[S]{state: after, tier: c, chargedAt: now}
 	return v
+}
+
+func (c *tier[S]) NoteDenial(hash uint64, v algo.Verdict) {
+	if u, _ := c.find(hash); u != nil && c.blocks(v) {
+		u.deniedBy = c
+	}
+}
+
+func (c *tier[S]) Set(hash uint64, now int64, numbers []int64, charged bool) {
+	u, isLast := c.find(hash)
+	state := c.restore(numbers, c.grows)
+	switch {
+	case charged:
+		if !isLast {
+			u = c.makeLast(hash, u, now)
+		}
+		u.tier, u.deniedBy, u.chargedAt = c, nil, now
+	case u == nil && c.limit.Used(state, now) == 0:
+		return
+	case u == nil:
+		u = c.add(hash, now)
+	}
+	if c.grows != nil {
+		c.regrown(u.state, state, false)
+	}
+	u.state = state
+}
+
+// add gives a key a usage of this limit's shape, and leaves the key on the tier that it is on.
+func (c *tier[S]) add(hash uint64, now int64) *tierUsage[S] {
+	at := c.shard(hash).find(tagOf(hash))
+	if at == nil {
+		return c.makeLast(hash, nil, now)
+	}
+	u := &tierUsage[S]{tier: c, chargedAt: now}
+	c.keep(&at.state, u, now)
+	return u
 }
 
 // makeLast makes u the key's last usage. It adds one if u is nil.
@@ -103,7 +140,7 @@ func (c *tier[S]) regrown(before, after S, atBound bool) {
 		c.entries.Add(int64(change))
 	}
 	if atBound {
-		c.memory.report(EntryBound)
+		c.memory.report(EntryBound, 0)
 	}
 }
 
@@ -113,14 +150,12 @@ func (c *tier[S]) Debit(hash uint64, cost int64) {
 	sh.mu.Lock()
 	now := c.memory.nowHolding(&sh.mu)
 	u, _ := c.find(hash)
-	if at := sh.find(tagOf(hash)); at == nil {
-		u = c.makeLast(hash, nil, now)
-	} else if u == nil {
-		u = &tierUsage[S]{tier: c, chargedAt: now}
-		c.keep(&at.state, u, now)
+	if u == nil {
+		u = c.add(hash, now)
 	}
 	before, req := u.state, algo.Request{Cost: cost, NoGrow: c.atBound(u)}
-	if u.state = c.limit.Debit(before, now, req); c.grows != nil {
+	u.state = c.limit.Debit(before, now, req)
+	if c.grows != nil {
 		c.regrown(before, u.state, req.NoGrow)
 	}
 	sh.mu.Unlock()

@@ -111,7 +111,8 @@ func (t *Tiers) dropOne(k *keyUsage, now int64) {
 		if v := (victim{protection: u.protection(now), used: uint64(u.rank(now))}); worst == nil || byRank(v, least) < 0 {
 			worst, least = u, v
 		}
-		if seen++; seen == sample {
+		seen++
+		if seen == sample {
 			break
 		}
 	}
@@ -120,9 +121,9 @@ func (t *Tiers) dropOne(k *keyUsage, now int64) {
 	}
 	delete(k.others, shapeOf(worst))
 	t.extra.Add(-1)
-	if t.entries.Add(-int64(worst.size())); least.used > 0 {
-		t.memory.dropped.Add(1)
-		t.memory.report(KeyBound)
+	t.entries.Add(-int64(worst.size()))
+	if least.used > 0 {
+		t.memory.report(KeyBound, 1)
 	}
 }
 

@@ -22,75 +22,74 @@ func (Local) Degraded() bool { return false }
 // Decide holds every op's lock while it decides. Each rule has tables of its
 // own and all requests lock them in rule order, so none can deadlock.
 func (l Local) Decide(_ context.Context, ops []Op, out []Result, mode Mode) error {
-	if op := &ops[0]; len(ops) == 1 && op.Limit.Rule.strikes == nil && len(op.Owner) == 0 {
-		v, now := op.Limit.Counter.Take(l.Memory.Hash(op.Key), op.Request(mode.Charges()))
-		out[0] = op.Result(v, now, mode.Charges())
+	op := &ops[0]
+	if len(ops) == 1 && op.Limit.Rule.strikes == nil && len(op.Owner) == 0 && (mode == Peek || mode == Charge && !op.CheckOnly) {
+		v, now := op.Limit.Counter.Take(l.Memory.Hash(op.Key), op.Request(mode == Charge))
+		out[0] = Result{Now: now}
+		op.SetVerdict(&out[0], v, mode == Charge)
 		return nil
 	}
-	l.Memory.Tidy(l.decideLocked(ops, out, mode))
+	for i := range ops {
+		ops[i].hash = l.Memory.Hash(ops[i].Key)
+	}
+	l.Memory.Tidy(l.decideHashed(ops, out, mode))
 	return nil
 }
 
-// decideLocked returns the time of its decision.
-func (l Local) decideLocked(ops []Op, out []Result, mode Mode) int64 {
-	hashes := make([]uint64, 0, 8)
+// decideHashed returns the time of its decision.
+func (l Local) decideHashed(ops []Op, out []Result, mode Mode) int64 {
 	for i := range ops {
-		hashes = append(hashes, l.Memory.Hash(ops[i].Key))
-		ops[i].Limit.lock(hashes[i])
+		ops[i].Limit.lock(ops[i].hash)
 	}
 	defer func() { // the clock may be the user's, and panic
 		for i := range ops {
-			ops[i].Limit.unlock(hashes[i])
+			ops[i].Limit.unlock(ops[i].hash)
 		}
 	}()
-	now, charge := l.Memory.Now(), mode.Charges()
+	now := l.Memory.Now()
+	Apply(tables(l), ops, out, mode, now)
 	for i := range ops {
-		op, r := &ops[i], &out[i]
-		// Nothing after the last op can deny the request, so that one needs no check before its charge.
-		atOnce := charge && i == len(ops)-1 && op.Limit.Rule.strikes == nil
-		*r = Result{Now: now}
-		if op.decide(r, hashes[i], atOnce); op.Limit.Rule.strikes != nil {
-			r.Verdict = op.Limit.Rule.penalise(r.Verdict, hashes[i], now, mode)
-		}
-		charge = charge && !op.Denies(r)
-	}
-	for i := range ops {
-		op, r := &ops[i], &out[i]
-		if charge && r.Allowed && !r.Charged {
-			op.decide(r, hashes[i], true)
-		}
-		if op.listed() {
-			l.list(&op.Target, hashes[i], now, op.ListFor(r, mode), r.Remaining == 0)
+		if !out[i].Allowed && mode != Peek {
+			ops[i].Limit.Counter.NoteDenial(ops[i].hash, out[i].Verdict)
 		}
 	}
 	return now
 }
 
-func (op *Op) decide(r *Result, hash uint64, charge bool) {
-	r.Verdict = op.Limit.Counter.Decide(hash, r.Now, op.Request(charge))
-	r.Charged = charge && r.Allowed && op.Cost > 0 && !op.CheckOnly
+// tables is the [Ledger] in memory.
+type tables Local
+
+func (tables) Decide(_ int, op *Op, r *Result, charge bool) {
+	op.SetVerdict(r, op.Limit.Counter.Decide(op.hash, r.Now, op.Request(charge)), charge)
 }
 
-// penalise adds a key's block to a limit's verdict. A denial earns a strike.
-func (r *Rule) penalise(v algo.Verdict, hash uint64, now int64, mode Mode) algo.Verdict {
-	strikes := r.strikes.Get(hash)
-	if strikes.Wait(now) > 0 {
-		r.strikes.MarkDenied(hash)
-	} else if !v.Allowed && mode.Strikes() {
-		strikes = r.Penalty.Strike(strikes, now)
-		r.strikes.Put(hash, strikes, now)
+func (tables) Strikes(_ int, op *Op) algo.PenaltyState { return op.Limit.Rule.strikes.Get(op.hash) }
+
+// Block protects a key from eviction once it has come back during its block.
+func (tables) Block(_ int, op *Op, strikes algo.PenaltyState, now int64) {
+	if table := op.Limit.Rule.strikes; table.Get(op.hash) == strikes {
+		table.MarkDenied(op.hash)
+	} else {
+		table.Put(op.hash, strikes, now)
 	}
-	return v.WithBlock(strikes.Wait(now))
+}
+
+func (t tables) List(_ int, op *Op, r *Result, until int64) {
+	if op.listed() {
+		op.Limit.Rule.members.Add(t.Memory.Hash(op.Owner), op.hash, r.Now, until, r.Remaining == 0)
+	}
 }
 
 func (l *Limit) lock(hash uint64) {
-	if l.Counter.Lock(hash); l.Rule.strikes != nil {
+	l.Counter.Lock(hash)
+	if l.Rule.strikes != nil {
 		l.Rule.strikes.Lock(hash)
 	}
 }
 
 func (l *Limit) unlock(hash uint64) {
-	if l.Counter.Unlock(hash); l.Rule.strikes != nil {
+	l.Counter.Unlock(hash)
+	if l.Rule.strikes != nil {
 		l.Rule.strikes.Unlock(hash)
 	}
 }

@@ -17,68 +17,34 @@ func (r *Rule) AllowOwners() {
 	}
 }
 
-// ListFor is how long the op's key must be listed after a result, or zero if that adds nothing.
-func (op *Op) ListFor(r *Result, mode Mode) int64 {
-	switch penalty := op.Limit.Rule.Penalty; {
-	case r.Charged:
-		return r.Reset
-	case !r.Allowed && penalty != nil && mode.Strikes():
-		return algo.Later(r.Reset, penalty.Forgive)
-	default:
-		return 0
-	}
-}
-
 // PeekMembers answers op for each key of its owner.
-func (l Local) PeekMembers(_ context.Context, op Op) (results []Result, _ error) {
-	for _, hash := range l.Members(op.Target) {
-		results = append(results, l.PeekHash(&op, hash))
+func (l Local) PeekMembers(_ context.Context, op Op) ([]Result, error) {
+	hashes := l.members(op.Target)
+	results := make([]Result, len(hashes))
+	for i, hash := range hashes {
+		op.hash = hash
+		l.decideHashed([]Op{op}, results[i:i+1], Peek)
 	}
 	return results, nil
 }
 
 // ResetMembers resets each key of t's owner.
 func (l Local) ResetMembers(_ context.Context, t Target) error {
-	for _, hash := range l.Members(t) {
+	for _, hash := range l.members(t) {
 		t.Limit.Rule.forget(hash)
 		l.unlistIfFresh(&t, hash)
 	}
 	return nil
 }
 
-// Members returns the hashes of the keys of t's owner.
-func (l Local) Members(t Target) []uint64 {
+func (l Local) members(t Target) (hashes []uint64) {
 	if !t.listed() {
 		return nil
 	}
 	return t.Limit.Rule.members.Of(l.Memory.Hash(t.Owner))
 }
 
-// PeekHash answers op for the key that has a hash.
-func (l Local) PeekHash(op *Op, hash uint64) Result {
-	op.Limit.lock(hash)
-	defer op.Limit.unlock(hash)
-	r := Result{Now: l.Memory.Now()}
-	if op.decide(&r, hash, false); op.Limit.Rule.strikes != nil {
-		r.Verdict = op.Limit.Rule.penalise(r.Verdict, hash, r.Now, Peek)
-	}
-	return r
-}
-
-// ListBlocked lists a key that another store says is blocked for a span.
-func (l Local) ListBlocked(t *Target, span int64) {
-	if span > 0 && t.listed() {
-		l.list(t, l.Memory.Hash(t.Key), l.Memory.Now(), span, true)
-	}
-}
-
 func (t *Target) listed() bool { return len(t.Owner) > 0 && t.Limit.Rule.members != nil }
-
-func (l Local) list(t *Target, hash uint64, now, span int64, blocked bool) {
-	if span > 0 {
-		t.Limit.Rule.members.Add(l.Memory.Hash(t.Owner), hash, now, algo.Later(now, span), blocked)
-	}
-}
 
 // unlistIfFresh keeps charges that were given back from crowding real ones off a list.
 func (l Local) unlistIfFresh(t *Target, hash uint64) {

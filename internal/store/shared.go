@@ -21,6 +21,8 @@ type Namespace struct {
 	Memory *memory.Memory
 	// Report hears of each call to the store. The latency is zero if none was made.
 	Report func(latency time.Duration, err error)
+	// Log is for errors that no request is there to take.
+	Log func(error)
 }
 
 // Shared is a store that keeps many namespaces. Only a [Seal] implements it.

@@ -4,7 +4,6 @@ package store
 
 import (
 	"context"
-	"math"
 
 	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/keys"
@@ -33,7 +32,7 @@ type Mode uint8
 
 // The modes.
 const (
-	Peek       Mode = iota // nothing
+	Peek       Mode = iota // nothing, not even which keys a full table keeps
 	StrikeOnly             // penalties, for a request that is denied already
 	ChargeOnly             // quota, if the request is admitted
 	Charge                 // both
@@ -87,6 +86,8 @@ type Op struct {
 	Optional bool
 	// CheckOnly says that the op needs room for its cost, but is never charged.
 	CheckOnly bool
+
+	hash uint64 // of the Key, while memory decides
 }
 
 // AllowDebit prepares an op whose cost may grow when it is settled. A cost of zero then
@@ -106,22 +107,15 @@ func (op *Op) Request(charge bool) algo.Request {
 type Result struct {
 	algo.Verdict
 	Now int64 // on the clock of whoever decided
-	// BlockedFor is how long a cost above Remaining will be denied, if a
-	// remote store knows.
-	BlockedFor int64
 	// RepeatAfter is how long the same cost, or at least one unit, would now be denied, or longer, if a remote store knows.
 	RepeatAfter int64
 	// Lease is a remote store's name for the slots that were charged.
 	Lease     uint64
 	DecidedBy DecidedBy
 	Charged   bool
-	// Remembered marks a denial that repeats a remote store's last answer.
-	Remembered bool
-}
-
-// AddBlock overlays a server's answer with a penalty's block that has wait left to run.
-func (r *Result) AddBlock(wait int64) {
-	r.Verdict, r.BlockedFor = r.WithBlock(wait), max(r.BlockedFor, wait)
+	// InDoubt says that a server may have charged the op, though it has not answered.
+	// It is set even beside an error.
+	InDoubt bool
 }
 
 // DecidedBy says who answered an op.
@@ -134,9 +128,9 @@ const (
 	FailedOpen           // nobody
 )
 
-// Result records a verdict on the op. charge says that the algorithm was asked to charge it.
-func (op *Op) Result(v algo.Verdict, now int64, charge bool) Result {
-	return Result{Verdict: v, Now: now, Charged: charge && v.Allowed && op.Cost > 0 && !op.CheckOnly}
+// SetVerdict records a verdict on the op. charge says that the algorithm was asked to charge it.
+func (op *Op) SetVerdict(r *Result, v algo.Verdict, charge bool) {
+	r.Verdict, r.Charged = v, charge && v.Allowed && op.Cost > 0 && !op.CheckOnly
 }
 
 // Denies reports whether r denies the op's whole request.
@@ -150,103 +144,4 @@ func Admitted(ops []Op, results []Result) bool {
 		}
 	}
 	return true
-}
-
-// Adjustment is a change to a key's state that is not a decision.
-type Adjustment struct {
-	Target
-	Cost int64
-	// Receipt is when the key would have had its whole allowance back, just after
-	// the charge. The algorithm finds the charge by it.
-	Receipt   int64
-	Kind      AdjustmentKind
-	DecidedBy DecidedBy
-	// Races says that a call which takes or renews the Lease may still be on its way.
-	// The server must then remember a Release, or that call would bring the lease back.
-	Races bool
-	Lease uint64
-	// BlockedFor is set by a remote store on a Debit: how long the key now has no room.
-	BlockedFor int64
-}
-
-// NextUnit is the op whose denial, after a Debit, gives that its BlockedFor.
-func (a *Adjustment) NextUnit() *Op {
-	op := &Op{Target: a.Target, Cost: 1}
-	if a.Limit.Queues() {
-		op.MaxWait = math.MaxInt64 // a queue has room until it is full
-	}
-	return op
-}
-
-// AdjustmentKind says what an [Adjustment] does. The zero kind is invalid.
-type AdjustmentKind uint8
-
-// The kinds of adjustment.
-const (
-	Refund  AdjustmentKind = iota + 1 // give back a charge
-	Cancel                            // give back a place in a queue, if nobody is behind it
-	Reset                             // forget the key's usage, in every tier, and its strikes
-	Debit                             // charge Cost now, whatever is left
-	Release                           // give back a slot of an InFlight limit
-	Renew                             // start a lease's term again, and put the lease back if the server has lost it
-)
-
-// Undo is the adjustment that gives back what r charged. It shares the op's keys.
-func (op *Op) Undo(r *Result) Adjustment {
-	a := Adjustment{Target: op.Target, Cost: op.Cost, Receipt: algo.Later(r.Now, r.Reset), Kind: Refund, DecidedBy: r.DecidedBy}
-	if limit := op.Limit; limit.Kind == algo.InFlight {
-		a.Kind, a.Lease = Release, r.Lease
-	} else if limit.Queues() || r.Wait > 0 { // closing a gap in front of a waiter would break the pace
-		a.Kind = Cancel
-	} else if limit.Rule.ClampRefunds && limit.Kind.IsBucket() {
-		// Other refunds may have made this unit the next to drain, one interval after its charge.
-		a.Receipt = min(a.Receipt, r.Now+(limit.Per+limit.N-1)/limit.N)
-	}
-	return a
-}
-
-// UndoAll appends the Undo of each op, with no Cost if it was not charged. It copies
-// their keys, since the memory of an op is reused by the next request.
-func UndoAll(dst []Adjustment, ops []Op, results []Result) []Adjustment {
-	size := 0
-	for i := range ops {
-		size += len(ops[i].Key) + len(ops[i].Colocate) + len(ops[i].Owner)
-	}
-	copies := make([]byte, 0, size)
-	keep := func(key []byte) []byte {
-		copies = append(copies, key...)
-		return copies[len(copies)-len(key):]
-	}
-	for i := range ops {
-		a := ops[i].Undo(&results[i])
-		a.Key, a.Colocate, a.Owner = keep(a.Key), keep(a.Colocate), keep(a.Owner)
-		// A call that failed open may have been charged all the same, and must not be charged twice.
-		if !results[i].Charged && (a.DecidedBy != FailedOpen || ops[i].CheckOnly) {
-			a.Cost = 0
-		}
-		dst = append(dst, a)
-	}
-	return dst
-}
-
-// Settle turns the Undo of a charge into what brings it to a final cost. Slots are freed whatever that is.
-func (a *Adjustment) Settle(cost int64) {
-	switch {
-	case a.Kind == Release:
-	case cost > a.Cost:
-		a.Kind, a.Cost = Debit, cost-a.Cost
-	default:
-		a.Cost -= cost
-	}
-}
-
-// Effective drops the changes that would change nothing.
-func Effective(changes []Adjustment) []Adjustment {
-	kept := changes[:0]
-	for i := range changes {
-		if changes[i].Cost > 0 || changes[i].Kind == Reset {
-			kept = append(kept, changes[i])
-		}
-	}
-	return kept
 }

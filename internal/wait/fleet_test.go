@@ -2,83 +2,44 @@ package wait_test
 
 import (
 	"context"
-	"errors"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/weir-go/weir/core"
-	"github.com/weir-go/weir/internal/memory"
-	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/store/remote"
+	"github.com/weir-go/weir/internal/test/fakeserver"
 	"github.com/weir-go/weir/internal/test/testkit"
 )
 
 // server is a shared store that runs in a synctest bubble.
 type server struct {
-	store.Local
+	fakeserver.Server
 	roundTrip time.Duration
 	// capacity, if set, is how many calls it can have at once. Others fail.
 	capacity      int64
 	calls, active atomic.Int64
-	limits        sync.Map // of *store.Limit by rule name
 }
 
-func newServer(roundTrip time.Duration) *server {
-	return &server{Local: store.Local{Memory: memory.New(time.Now, 1000, func(memory.Bound) {})}, roundTrip: roundTrip}
-}
+func newServer(roundTrip time.Duration) *server { return &server{roundTrip: roundTrip} }
 
 // options makes a limiter or guard one of the server's instances. A nil server is memory.
 func (s *server) options() []core.Option {
 	if s == nil {
 		return nil
 	}
-	return []core.Option{core.WithName("fleet"), core.WithStore(store.NewSeal(func(ns store.Namespace) store.Store {
-		return remote.New(ns, s, remote.Config{Timeout: time.Second, Policy: remote.FailOpen})
-	}))}
+	return []core.Option{core.WithName("fleet"), core.WithStore(s.Connect(remote.Config{Timeout: time.Second, Policy: remote.FailOpen}, s.fate))}
 }
 
-func (s *server) Sharded() bool { return false }
-
-func (s *server) own(l *store.Limit) *store.Limit {
-	own, ok := s.limits.Load(l.Rule.Name)
-	if !ok {
-		own, _ = s.limits.LoadOrStore(l.Rule.Name, store.NewRule(s.Memory, l.Rule.Name, l.Spec, nil).Default)
-	}
-	return own.(*store.Limit)
-}
-
-func (s *server) call(f func() error) error {
+func (s *server) fate(fakeserver.Call) fakeserver.Fate {
 	s.calls.Add(1)
-	defer s.active.Add(-1)
 	if s.active.Add(1) > s.capacity && s.capacity > 0 {
-		return remote.Unavailable(errors.New("overloaded"))
+		s.active.Add(-1)
+		return fakeserver.Fate{Refused: remote.ErrOverloaded}
 	}
-	time.Sleep(s.roundTrip / 2)
-	defer time.Sleep(s.roundTrip / 2)
-	return f()
-}
-
-func (s *server) Decide(ctx context.Context, ops []store.Op, out []store.Result, mode store.Mode) error {
-	own := append([]store.Op(nil), ops...)
-	for i := range own {
-		own[i].Limit = s.own(own[i].Limit)
-	}
-	return s.call(func() error { return s.Local.Decide(ctx, own, out, mode) })
-}
-
-func (s *server) Adjust(ctx context.Context, changes []store.Adjustment) (missed bool, err error) {
-	for i := range changes {
-		defer func(l *store.Limit) { changes[i].Limit = l }(changes[i].Limit)
-		changes[i].Limit = s.own(changes[i].Limit)
-	}
-	err = s.call(func() (err error) {
-		missed, err = s.Local.Adjust(ctx, changes)
-		return err
-	})
-	return missed, err
+	time.AfterFunc(s.roundTrip-1, func() { s.active.Add(-1) })
+	return fakeserver.Fate{There: s.roundTrip / 2, Back: s.roundTrip / 2}
 }
 
 const ann = "203.0.113.7"

@@ -2,12 +2,12 @@ package wait
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 
 	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/background"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -117,8 +117,6 @@ func (p *Pauses) awaitPause(ctx context.Context, key string, newcomer bool) (wai
 	switch {
 	case err != nil:
 		return 0, true, err
-	case r.Remembered && time.Duration(r.Wait) <= longest: // an outage cannot promise a turn, so wait for the last known end
-		return time.Duration(r.Wait), true, sleep(ctx, time.Duration(r.Wait))
 	case !r.Allowed:
 		return 0, true, tooLong
 	default:
@@ -135,12 +133,11 @@ func (p *Pauses) read(ctx context.Context, key string) ([]store.Result, error) {
 		return p.peek(key)
 	}
 	reading := p.readings.DoChan(key, func() (found any, err error) {
-		defer func() {
-			if value := recover(); value != nil { // singleflight would end the process
-				err = fmt.Errorf("weir: a panic while a pause was read: %v", value)
-			}
-		}()
-		return p.peek(key)
+		err = background.Catch(func() (err error) {
+			found, err = p.peek(key)
+			return err
+		})
+		return found, err
 	})
 	select {
 	case r := <-reading:

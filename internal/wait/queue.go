@@ -3,18 +3,19 @@ package wait
 import (
 	"bytes"
 	"context"
-	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/background"
 	"github.com/weir-go/weir/internal/store"
 )
 
 // Queues has a queue for each key of a bucket in which this instance has places.
 type Queues struct {
 	Store store.Store
-	Log   func(level slog.Level, msg string, attrs ...slog.Attr)
+	// Log is for errors that no request is there to take.
+	Log func(error)
 
 	mu    sync.Mutex // also guards each queue
 	byKey map[queueKey]*queue
@@ -162,15 +163,7 @@ func (q *queue) flush(seen int) {
 	}
 }
 
-// flushInBackground logs a panic in an observer or the clock, since no request is there to take it.
-func (q *queue) flushInBackground(seen int) {
-	defer func() {
-		if value := recover(); value != nil {
-			q.Log(slog.LevelError, "a panic kept a queue from giving back its vacant places", slog.Any("panic", value))
-		}
-	}()
-	q.flush(seen)
-}
+func (q *queue) flushInBackground(seen int) { background.Run(q.Log, func() { q.flush(seen) }) }
 
 // cancelVacant cancels the vacant places at the very end of the store's queue.
 // Any others stay here for later waiters, since those behind them already have their times.

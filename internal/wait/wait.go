@@ -42,23 +42,19 @@ func (g *Gate) Wait(ctx context.Context, key string, cost int64) (r store.Result
 	if !limit.Kind.IsBucket() && !limit.Unlimited() && cost > 0 && cost <= limit.Capacity {
 		return g.waitForWindow(ctx, key, cost)
 	}
-	for err == nil {
-		op := newOp(limit, key, cost, TimeLeft(ctx))
-		r, err = g.Decide(ctx, key, op, store.Charge)
-		switch wait := time.Duration(r.Wait); {
-		case err != nil:
-		case r.Allowed:
-			err = g.AwaitTurn(ctx, &op, &r)
-			return r, waited + time.Duration(r.Wait), err
-		case r.Remembered && r.Wait <= op.MaxWait: // an outage cannot promise a turn, so ask again when the last known wait is over
-			waited, err = waited+wait, sleep(ctx, wait)
-		case limit.Queues() && !r.Remembered && r.Reset-r.Wait < op.MaxWait: // the queue's length denied it, not the deadline
-			err = ErrQueueFull
-		default:
-			err = ErrDeadline
-		}
+	op := newOp(limit, key, cost, TimeLeft(ctx))
+	r, err = g.Decide(ctx, key, op, store.Charge)
+	switch {
+	case err != nil:
+		return r, 0, err
+	case r.Allowed:
+		err = g.AwaitTurn(ctx, &op, &r)
+		return r, time.Duration(r.Wait), err
+	case limit.Queues() && r.Reset-r.Wait < op.MaxWait: // the queue's length denied it, not the deadline
+		return r, 0, ErrQueueFull
+	default:
+		return r, 0, ErrDeadline
 	}
-	return r, waited, err
 }
 
 // Wake makes those who wait on a window's key ask again now, as they should after a reset.
@@ -74,15 +70,4 @@ func TimeLeft(ctx context.Context) time.Duration {
 		return max(time.Until(deadline), 0)
 	}
 	return math.MaxInt64
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

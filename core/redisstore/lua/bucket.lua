@@ -1,14 +1,19 @@
 -- The token bucket, the leaky meter and the leaky bucket; see algo/bucket.go.
 --
--- A nanosecond is op.n ticks and a unit is op.per ticks. The state is a stamp, and
--- what the key owed then: whole units, and the ticks of a part of one.
+-- The state is a stamp, and what the key owed then: whole units, and the ticks of
+-- a part of one. The ceiling is the most debt that admits the op, or that a debit may leave.
+
+local function parse(op, input, at)
+  op.ticksPerNanosecond, op.ticksPerUnit, op.ceilingUnits, op.ceilingTicks, at = unpackFrom('>dddd', input, at)
+  return at
+end
 
 -- drained is what leaks out in some microseconds and nanoseconds.
 local function drained(op, microseconds, nanoseconds)
-  local units, ticks = muldiv(microseconds, 1000 * op.n, op.per)
+  local units, ticks = muldiv(microseconds, 1000 * op.ticksPerNanosecond, op.ticksPerUnit)
   if nanoseconds then
-    local moreUnits, moreTicks = muldiv(nanoseconds, op.n, op.per)
-    return add(units, ticks, moreUnits, moreTicks, op.per)
+    local moreUnits, moreTicks = muldiv(nanoseconds, op.ticksPerNanosecond, op.ticksPerUnit)
+    return add(units, ticks, moreUnits, moreTicks, op.ticksPerUnit)
   end
   return units, ticks
 end
@@ -17,7 +22,7 @@ end
 local function pay(op, units, ticks)
   units, ticks = op.units - units, op.ticks - ticks
   if ticks < 0 then
-    units, ticks = units - 1, ticks + op.per
+    units, ticks = units - 1, ticks + op.ticksPerUnit
   end
   if units < 0 then
     units, ticks = 0, 0
@@ -35,21 +40,21 @@ local function check(op)
   local value = read('GET', op.key)
   if value then
     local stamp, units, ticks = decode('>Bddd', 25, value)
-    local waiting = (units - op.capacity) * op.per / op.n -- only waiters and debits owe more than the size
-    assert(plausible(stamp) and units >= 0 and waiting <= YEAR * 1000 and ticks >= 0 and ticks < op.per)
+    local waiting = (units - op.capacity) * op.ticksPerUnit / op.ticksPerNanosecond -- only waiters and debits owe more than the size
+    assert(plausible(stamp) and units >= 0 and waiting <= YEAR * 1000 and ticks >= 0 and ticks < op.ticksPerUnit)
     if stamp <= now then
       op.units, op.ticks = units, ticks
       pay(op, drained(op, now - stamp))
     else
       local moreUnits, moreTicks = drained(op, stamp - now)
-      op.units, op.ticks = add(units, ticks, moreUnits, moreTicks, op.per)
+      op.units, op.ticks = add(units, ticks, moreUnits, moreTicks, op.ticksPerUnit)
     end
   end
   return owesAtMost(op, op.ceilingUnits, op.ceilingTicks), op.units, op.ticks, 0
 end
 
 local function store(op)
-  return save(op.key, (op.units * op.per + op.ticks) / op.n, '>Bddd', now, op.units, op.ticks)
+  return save(op.key, (op.units * op.ticksPerUnit + op.ticks) / op.ticksPerNanosecond, '>Bddd', now, op.units, op.ticks)
 end
 
 local function charge(op)
@@ -58,9 +63,9 @@ local function charge(op)
 end
 
 -- debit raises the debt as far as the ceiling. Waiters may have taken it further already.
-local function debit(op, cost)
+local function debit(op)
   if owesAtMost(op, op.ceilingUnits, op.ceilingTicks) then
-    op.units = op.units + cost
+    op.units = op.units + op.cost
     if not owesAtMost(op, op.ceilingUnits, op.ceilingTicks) then
       op.units, op.ticks = op.ceilingUnits, op.ceilingTicks
     end
@@ -87,4 +92,4 @@ local function refund(op, onlyIfLast)
   store(op)
 end
 
-return { check = check, charge = charge, debit = debit, refund = refund }
+return { parse = parse, check = check, charge = charge, debit = debit, refund = refund }

@@ -1,11 +1,16 @@
 -- Daily and monthly limits; see algo/calendar.go. The state is the end of a period,
--- and its count. Lua knows no zones, so op.per is the end of the present period.
+-- and its count. Lua knows no zones, so Go says when the present period ends.
 
 local MOST = 1e15
 
+local function parse(op, input, at)
+  op.periodEnd, at = unpackFrom('>d', input, at)
+  return at
+end
+
 -- check also returns the period's end and its count.
-local function check(op)
-  op.ends, op.count = op.per, 0
+local function check(op, cost)
+  op.ends, op.count = op.periodEnd, 0
   local value = read('GET', op.key)
   if value then
     local ends, count = decode('>Bdd', 17, value)
@@ -14,7 +19,7 @@ local function check(op)
       op.ends, op.count = ends, count
     end
   end
-  return op.count + op.cost <= op.n, op.ends, op.count, 0
+  return op.count + cost <= op.capacity, op.ends, op.count, 0
 end
 
 local function store(op, count)
@@ -25,15 +30,15 @@ local function charge(op)
   return store(op, op.count + op.cost)
 end
 
-local function debit(op, cost)
-  return store(op, math.min(op.count + cost, MOST))
+local function debit(op)
+  return store(op, math.min(op.count + op.cost, MOST))
 end
 
 -- refund gives a charge back only to its own period, which ends at the receipt.
 local function refund(op)
   if op.count > 0 and op.receipt == op.ends then
-    store(op, refunded(op.count, op.cost, op.n, MOST))
+    store(op, refunded(op.count, op.cost, op.capacity, MOST))
   end
 end
 
-return { check = check, charge = charge, debit = debit, refund = refund }
+return { parse = parse, check = check, charge = charge, debit = debit, refund = refund }

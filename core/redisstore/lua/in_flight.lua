@@ -1,12 +1,16 @@
 -- Requests in progress; see algo/in_flight.go and remote/leases.go. The state is a
--- sorted set of leases, each scored by when it lapses, and op.per is a lease's term.
+-- sorted set of leases, each scored by when it lapses.
 -- The member TOTAL has minus the sum of their units, so that no check adds them up.
 
-local TOTAL, LEASE = 'total', '>BI4I4I4'
+local TOTAL, LEASE = 'total', '>Bc8I4'
 
--- A lease's ID comes in the two numbers that hold a bucket's ceiling.
+local function parse(op, input, at)
+  op.term, op.leaseID, at = unpackFrom('>dc8', input, at)
+  return at
+end
+
 local function member(op, units)
-  return pack(LEASE, VERSION, op.ceilingUnits, op.ceilingTicks, units)
+  return pack(LEASE, VERSION, op.leaseID, units)
 end
 
 local function setTotal(op, units)
@@ -19,25 +23,25 @@ local function setTotal(op, units)
 end
 
 -- check drops the leases that have lapsed, and also returns the units held.
-local function check(op)
+local function check(op, cost)
   op.held = -(read('ZSCORE', op.key, TOTAL) or 0)
   assert(op.held >= 0 and op.held < 2 ^ 53 and op.held % 1 == 0)
   local lapsed, freed = read('ZRANGEBYSCORE', op.key, 0, now), 0
   for i = 1, #lapsed do
-    local _, _, units = decode(LEASE, 13, lapsed[i])
+    local _, units = decode(LEASE, 13, lapsed[i])
     freed = freed + units
   end
   if #lapsed > 0 then
     read('ZREMRANGEBYSCORE', op.key, 0, now)
     setTotal(op, op.held - freed)
   end
-  return op.held + op.cost <= op.n, op.held, 0, 0
+  return op.held + cost <= op.capacity, op.held, 0, 0
 end
 
 -- put starts a member's term, and reports whether the member is new.
 local function put(op, units)
-  local added = call('ZADD', op.key, now + op.per / 1000, member(op, units))
-  call('PEXPIRE', op.key, milliseconds(op.per))
+  local added = call('ZADD', op.key, now + op.term / 1000, member(op, units))
+  call('PEXPIRE', op.key, milliseconds(op.term))
   return added == 1
 end
 
@@ -47,7 +51,7 @@ local function charge(op)
   if not call('ZSCORE', op.key, member(op, 0)) and put(op, op.cost) then
     setTotal(op, op.held + op.cost)
   end
-  return op.per
+  return op.term
 end
 
 -- The mark of a release is a lease of no units, which lapses like any other.
@@ -60,4 +64,4 @@ local function release(op, mark)
   end
 end
 
-return { check = check, charge = charge, release = release }
+return { parse = parse, check = check, charge = charge, release = release }

@@ -3,6 +3,11 @@
 -- The state is a list, oldest first. An entry is a stamp, its units, and a
 -- running total modulo 2^32, so that the units between two are a subtraction.
 
+local function parse(op, input, at)
+  op.span, op.grain, at = unpackFrom('>dd', input, at)
+  return at
+end
+
 local function entry(op, i)
   local stamp, units, total = decode('>BdI4I4', 17, read('LINDEX', op.key, i))
   assert(plausible(stamp))
@@ -13,19 +18,18 @@ local function encode(stamp, units, total)
   return pack('>BdI4I4', VERSION, stamp, units, total % 2 ^ 32)
 end
 
--- rounding is the nanoseconds by which a strict window rounds a stamp up.
+-- rounding is the nanoseconds by which a strict window rounds a stamp up to its grain.
 local function rounding(op, stamp)
-  if not op.strict then
+  if op.grain == 1 then
     return 0
   end
-  local grain = math.ceil(op.per / 32)
-  local _, elapsed = windowOf(grain, stamp)
-  return (grain - elapsed) % grain
+  local _, elapsed = windowOf(op.grain, stamp)
+  return (op.grain - elapsed) % op.grain
 end
 
 -- timeLeft is the nanoseconds until a stamp leaves the window.
 local function timeLeft(op, stamp)
-  return op.per + rounding(op, stamp) - since(stamp)
+  return op.span + rounding(op, stamp) - since(stamp)
 end
 
 -- search finds the first entry from low on that passes test, as the newest does.
@@ -45,7 +49,7 @@ end
 
 -- check also returns the live units, the stamp of the entry that a denied cost,
 -- or a unit, must wait for (or else the oldest), and the newest stamp.
-local function check(op)
+local function check(op, cost)
   op.length = read('LLEN', op.key)
   op.firstLive, op.total, op.used = op.length, 0, 0
   if op.length > 0 then
@@ -58,7 +62,7 @@ local function check(op)
   local awaited, units, total = entry(op, op.firstLive)
   local before = total - units
   local used = (op.total - before) % 2 ^ 32
-  local excess = used + (op.cost > 0 and op.cost or 1) - op.n
+  local excess = used + (cost > 0 and cost or 1) - op.capacity
   op.used = used
   assert(used <= MAX_COUNT)
   if excess > units then
@@ -67,13 +71,13 @@ local function check(op)
   return excess <= 0, used, awaited, op.newest
 end
 
-local function charge(op)
+local function append(op, units)
   local stamp = now
   if op.firstLive < op.length and since(op.newest) <= rounding(op, op.newest) then
     stamp = op.newest
-    call('LSET', op.key, -1, encode(stamp, op.units + op.cost, op.total + op.cost))
+    call('LSET', op.key, -1, encode(stamp, op.units + units, op.total + units))
   else
-    call('RPUSH', op.key, encode(stamp, op.cost, op.total + op.cost))
+    call('RPUSH', op.key, encode(stamp, units, op.total + units))
   end
   if op.firstLive > 0 then
     call('LTRIM', op.key, op.firstLive, -1)
@@ -81,6 +85,10 @@ local function charge(op)
   local ttl = timeLeft(op, stamp)
   call('PEXPIRE', op.key, milliseconds(ttl))
   return ttl
+end
+
+local function charge(op)
+  return append(op, op.cost)
 end
 
 -- keepNewest drops all but the newest MAX_COUNT units, which end at a total.
@@ -92,14 +100,12 @@ local function keepNewest(op, newestTotal)
   call('LTRIM', op.key, at, -1)
 end
 
-local function debit(op, cost)
-  local checked = op.cost
-  op.cost = math.min(cost, MAX_COUNT)
-  local ttl = charge(op)
-  if op.used + op.cost > MAX_COUNT then
-    pcall(keepNewest, op, op.total + op.cost) -- the next check finds a damaged entry
+local function debit(op)
+  local units = math.min(op.cost, MAX_COUNT)
+  local ttl = append(op, units)
+  if op.used + units > MAX_COUNT then
+    pcall(keepNewest, op, op.total + units) -- the next check finds a damaged entry
   end
-  op.cost = checked
   return ttl
 end
 
@@ -111,7 +117,7 @@ local function refund(op)
   end
   local at = search(op, op.firstLive, function(stamp) return timeLeft(op, stamp) >= left end)
   local stamp, held, total = entry(op, at)
-  local returned = math.min(op.used - refunded(op.used, op.cost, op.n, MAX_COUNT), held)
+  local returned = math.min(op.used - refunded(op.used, op.cost, op.capacity, MAX_COUNT), held)
   if returned == 0 then
     return
   end
@@ -131,4 +137,4 @@ local function refund(op)
   end
 end
 
-return { check = check, charge = charge, debit = debit, refund = refund }
+return { parse = parse, check = check, charge = charge, debit = debit, refund = refund }

@@ -1,5 +1,5 @@
 -- A value is this version, then big-endian numbers. One that fails a check
--- raises an error, and main.lua starts the key afresh.
+-- raises an error, and request.lua starts the key afresh.
 
 local VERSION = 1
 local YEAR = 366 * 24 * 3600 * 1000000

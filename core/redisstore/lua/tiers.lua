@@ -9,24 +9,24 @@ end
 -- record makes both keys outlive a state that lives for ttl. They get some time to
 -- spare, so that most charges write nothing.
 local function record(op, ttl, keepsLast)
-  local added = op.tiers and tryCall('SADD', op.tiers, op.tier)
+  local added = op.tiersKey and tryCall('SADD', op.tiersKey, op.tier)
   if type(added) == 'table' then
-    call('DEL', op.tiers) -- it is not a set
-    added = call('SADD', op.tiers, op.tier)
+    call('DEL', op.tiersKey) -- it is not a set
+    added = call('SADD', op.tiersKey, op.tier)
   end
-  local value = tryCall('GET', op.last)
+  local value = tryCall('GET', op.lastTierKey)
   local last = type(value) == 'string' and #value >= 9 and string.sub(value, 10)
   if added ~= 1 and last == op.tier and unpackFrom('>d', value, 2) >= now + ttl / 1000 then
     return
   end
   ttl = ttl * 1.125 + 1e9
   if keepsLast and last and last ~= op.tier then
-    call('PEXPIRE', op.last, outlast(op.last, ttl))
+    call('PEXPIRE', op.lastTierKey, outlast(op.lastTierKey, ttl))
   else
-    call('SET', op.last, pack('>Bd', VERSION, now + ttl / 1000) .. op.tier, 'PX', outlast(op.last, ttl))
+    call('SET', op.lastTierKey, pack('>Bd', VERSION, now + ttl / 1000) .. op.tier, 'PX', outlast(op.lastTierKey, ttl))
   end
-  if op.tiers then
-    call('PEXPIRE', op.tiers, outlast(op.tiers, ttl))
+  if op.tiersKey then
+    call('PEXPIRE', op.tiersKey, outlast(op.tiersKey, ttl))
   end
 end
 

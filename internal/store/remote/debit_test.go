@@ -14,13 +14,13 @@ func (in *instance) debit(op store.Op, cost int64, by store.DecidedBy) error {
 }
 
 func TestDebitGoesToWhoeverDecided(t *testing.T) {
-	for by, want := range map[store.DecidedBy][2]string{store.ByStore: {"LLL", "+-"}, store.FailedOpen: {"LLL", "+-"}, store.ByFallback: {"Ll", "+++"}} {
+	for by, want := range map[store.DecidedBy][2]string{store.ByStore: {"Ll", "+-"}, store.FailedOpen: {"Ll", "+-"}, store.ByFallback: {"Ll", "+++"}} {
 		run(t, remote.LimitLocally, func(in *instance) {
 			op := in.op("a", 3)
 			testkit.NoError(in, in.debit(op, 2, by))
-			in.server.fails = always(errDown)
+			in.fail(errDown)
 			in.expect(want[0], op)
-			in.server.fails = nil
+			in.heal()
 			in.expect(want[1], op)
 		})
 	}
@@ -29,13 +29,13 @@ func TestDebitGoesToWhoeverDecided(t *testing.T) {
 func TestDebitDuringAnOutage(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
 		op := in.op("a", 3)
-		in.server.fails = always(errDown)
+		in.fail(errDown)
 		testkit.NoError(in, in.debit(op, 2, store.ByStore))
 		in.expect("Ll", op)
 	})
 	for _, policy := range []remote.Policy{remote.FailOpen, remote.FailClosed} {
 		run(t, policy, func(in *instance) {
-			in.server.fails = always(errDown)
+			in.fail(errDown)
 			testkit.Equal(in, "unavailable", errors.Is(in.debit(in.op("a", 3), 2, store.ByStore), store.ErrUnavailable), true)
 		})
 	}
@@ -52,7 +52,8 @@ func TestCheckOnlyIsNeverCharged(t *testing.T) {
 		in.expect("-", check)
 
 		check = in.op("c", 1)
-		check.CheckOnly, in.server.fails = true, always(errDown)
+		check.CheckOnly = true
+		in.fail(errDown)
 		in.expect("LL", check)
 		in.expect("LL", check, other)
 		r := in.decide(other, check)[1]

@@ -1,11 +1,11 @@
 package remote_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,109 +14,97 @@ import (
 	"github.com/weir-go/weir/internal/memory"
 	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/store/remote"
+	"github.com/weir-go/weir/internal/test/fakeserver"
 	"github.com/weir-go/weir/internal/test/testkit"
 )
 
 const timeout = 100 * time.Millisecond
 
-// server is a backend on a memory of its own, which can fail or hang.
-type server struct {
-	store.Local
-	sharded bool
-
-	mu     sync.Mutex
-	limits map[*store.Limit]*store.Limit
-	// fails picks the calls that fail, by their first key.
-	fails func(key string) error
-	hangs bool
-	calls []string
-}
-
-func (s *server) Sharded() bool { return s.sharded }
-
-func (s *server) begin(ctx context.Context, what string, first store.Target) error {
-	s.mu.Lock()
-	s.calls = append(s.calls, what+" "+string(first.Key))
-	fails, hangs := s.fails, s.hangs
-	s.mu.Unlock()
-	if hangs {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(timeout):
-			return errDown
-		}
-	}
-	if time.Sleep(time.Millisecond); fails != nil {
-		return fails(string(first.Key))
-	}
-	return nil
-}
-
-// own is the server's copy of a limit, whose state is not the instance's.
-func (s *server) own(l *store.Limit) *store.Limit {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.limits[l] == nil {
-		s.limits[l] = store.NewRule(s.Memory, l.Rule.Name, l.Spec, l.Rule.Penalty).Default
-	}
-	return s.limits[l]
-}
-
-func (s *server) Decide(ctx context.Context, ops []store.Op, out []store.Result, mode store.Mode) error {
-	err := s.begin(ctx, [...]string{store.Peek: "peek", store.StrikeOnly: "strike", store.ChargeOnly: "charge only", store.Charge: "charge"}[mode], ops[0].Target)
-	if err != nil && !errors.Is(err, store.ErrUnreadable) {
-		return err
-	}
-	ops = append([]store.Op(nil), ops...)
-	for i := range ops {
-		ops[i].Limit = s.own(ops[i].Limit)
-	}
-	_ = s.Local.Decide(ctx, ops, out, mode)
-	for i := range out {
-		if !out[i].Allowed {
-			out[i].BlockedFor = out[i].Wait
-		}
-	}
-	return err
-}
-
-func (s *server) Adjust(ctx context.Context, changes []store.Adjustment) (bool, error) {
-	if err := s.begin(ctx, "adjust", changes[0].Target); err != nil {
-		return false, err
-	}
-	changes = append([]store.Adjustment(nil), changes...)
-	for i := range changes {
-		changes[i].Limit = s.own(changes[i].Limit)
-	}
-	return s.Local.Adjust(ctx, changes)
-}
-
-var errDown = remote.Unavailable(errors.New("down"))
-
-func always(err error) func(string) error { return func(string) error { return err } }
+var errDown = errors.New("down")
 
 // instance is a store on a fake server, in a bubble of fake time.
 type instance struct {
 	*testing.T
 	store.Store
-	server  *server
-	memory  *memory.Memory
-	reports []string
+	server *fakeserver.Server
+	link   *fakeserver.Link
+	memory *memory.Memory
+	// panicsIn counts down the reports until the observer panics.
+	panicsIn atomic.Int64
+
+	mu            sync.Mutex
+	network       func(fakeserver.Call) fakeserver.Fate
+	sent, reports []string
+	logged        []error
 }
 
 func run(t *testing.T, policy remote.Policy, test func(*instance)) {
 	synctest.Test(t, func(t *testing.T) {
-		in := &instance{T: t, memory: memory.New(nil, 1000, func(memory.Bound) {})}
-		in.server = &server{Local: store.Local{Memory: memory.New(nil, 1000, nil)}, limits: map[*store.Limit]*store.Limit{}}
-		report := func(latency time.Duration, err error) {
-			in.server.mu.Lock()
-			defer in.server.mu.Unlock()
-			in.reports = append(in.reports, fmt.Sprint(latency, " ", err))
-		}
-		in.Store = remote.New(store.Namespace{Memory: in.memory, Report: report}, in.server, remote.Config{Timeout: timeout, Policy: policy})
+		in := &instance{T: t, server: new(fakeserver.Server), memory: memory.New(nil, 1000, func(memory.Bound) {})}
+		in.link = in.server.Connect(remote.Config{Timeout: timeout, Policy: policy}, in.fate)
+		in.Store = store.Open(in.link, store.Namespace{Memory: in.memory, Report: in.report, Log: in.log})
 		test(in)
+		in.heal()
+		time.Sleep(time.Minute) // for calls that are still on their way
 	})
+}
+
+func (in *instance) fate(call fakeserver.Call) (fate fakeserver.Fate) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if call.What != "probe" {
+		in.sent = append(in.sent, call.What+" "+call.Key)
+	}
+	if in.network != nil {
+		fate = in.network(call)
+	}
+	fate.There += time.Millisecond
+	return fate
+}
+
+func (in *instance) report(latency time.Duration, err error) {
+	if in.panicsIn.Add(-1) == 0 {
+		panic("the observer")
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.reports = append(in.reports, fmt.Sprint(latency, " ", err))
+}
+
+func (in *instance) log(err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.logged = append(in.logged, err)
+}
+
+func (in *instance) setNetwork(network func(fakeserver.Call) fakeserver.Fate) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.network = network
+}
+
+// meet gives every call but a probe a fate, so that errors do not open the breaker.
+func (in *instance) meet(fate fakeserver.Fate) {
+	in.setNetwork(func(call fakeserver.Call) fakeserver.Fate {
+		if call.What == "probe" {
+			return fakeserver.Fate{}
+		}
+		return fate
+	})
+}
+
+func (in *instance) fail(err error) { in.meet(fakeserver.Fate{Refused: err}) }
+func (in *instance) heal()          { in.setNetwork(nil) }
+
+// hang makes the server silent, to probes too.
+func (in *instance) hang() {
+	in.setNetwork(func(fakeserver.Call) fakeserver.Fate {
+		return fakeserver.Fate{There: 3 * time.Second, LosesRequest: true}
+	})
+}
+
+func (in *instance) adjust(changes ...store.Adjustment) error {
+	return testkit.Err(in.Adjust(in.Context(), changes))
 }
 
 // op has a rule of its own, of n an hour.
@@ -146,10 +134,10 @@ func (in *instance) expect(want string, ops ...store.Op) {
 // calls returns the server's calls since it was last asked.
 func (in *instance) calls() string {
 	synctest.Wait()
-	in.server.mu.Lock()
-	defer in.server.mu.Unlock()
-	calls := strings.Join(in.server.calls, ", ")
-	in.server.calls = nil
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	calls := strings.Join(in.sent, ", ")
+	in.sent = nil
 	return calls
 }
 

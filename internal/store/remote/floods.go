@@ -1,7 +1,9 @@
 package remote
 
 import (
+	"context"
 	"math/bits"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -20,11 +22,12 @@ const (
 	refreshEvery = rememberFor / 2
 )
 
-// floods repeats the server's denial of a request that keeps coming.
+// floods is the stage that repeats the server's denial of a request that keeps coming.
 //
 // It goes by the whole request, not by its ops. An op that is known to deny says
 // nothing of the others, which may deny for longer, or be due a strike.
 type floods struct {
+	next   stage
 	memory *memory.Memory
 	table  *memory.Table[flood]
 	// versions counts the adjustments of keys, by their hashes. They are part of a
@@ -50,8 +53,31 @@ func (f flood) timeLeft(now int64) int64 {
 	return max(f.heard+rememberFor-now, 0)
 }
 
-func newFloods(m *memory.Memory) *floods {
-	return &floods{memory: m, table: memory.NewTable(m, int64(time.Minute), flood.timeLeft)}
+func newFloods(next stage, m *memory.Memory) *floods {
+	return &floods{next: next, memory: m, table: memory.NewTable(m, int64(time.Minute), flood.timeLeft)}
+}
+
+func (f *floods) Decide(ctx context.Context, ops []store.Op, out []store.Result, mode store.Mode) error {
+	id, now := f.id(ops), f.memory.Now()
+	f.memory.Tidy(now)
+	if mode == store.Charge && f.recall(id, now, out) {
+		runtime.Gosched() // callers that retry in a loop would never block, and so starve those that wait for the server
+		return nil
+	}
+	err := f.next.Decide(ctx, ops, out, mode)
+	if mode == store.Charge && err == nil {
+		f.note(id, now, ops, out)
+	}
+	return err
+}
+
+func (f *floods) Adjust(ctx context.Context, changes []store.Adjustment) (missed bool, err error) {
+	defer func() {
+		for i := range changes {
+			f.forget(changes[i].Key)
+		}
+	}()
+	return f.next.Adjust(ctx, changes)
 }
 
 func (f *floods) version(keyHash uint64) *atomic.Uint32 {
@@ -140,4 +166,4 @@ func lacksSlots(ops []store.Op, out []store.Result) bool {
 	return false
 }
 
-func (f *floods) forget(t store.Target) { f.version(f.memory.Hash(t.Key)).Add(1) }
+func (f *floods) forget(key []byte) { f.version(f.memory.Hash(key)).Add(1) }

@@ -9,6 +9,7 @@ import (
 	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/store/remote"
+	"github.com/weir-go/weir/internal/test/fakeserver"
 	"github.com/weir-go/weir/internal/test/testkit"
 )
 
@@ -80,7 +81,7 @@ func TestRefundOrResetForgetsADenial(t *testing.T) {
 		op := in.op("k", 1)
 		for _, change := range []store.Adjustment{op.Undo(&in.decide(op)[0]), {Kind: store.Reset, Target: op.Target}} {
 			in.flood(op)
-			testkit.NoError(t, testkit.Err(in.Adjust(in.Context(), []store.Adjustment{change})))
+			testkit.NoError(t, in.adjust(change))
 			in.expect("+-", op)
 		}
 	})
@@ -90,7 +91,7 @@ func TestResetElsewhereReachesAFlooderSoonAndOthersAtOnce(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
 		op := in.op("k", 1)
 		reset := func() {
-			testkit.NoError(t, testkit.Err(in.server.Adjust(in.Context(), []store.Adjustment{{Kind: store.Reset, Target: op.Target}})))
+			in.server.Adjust("", []store.Adjustment{{Kind: store.Reset, Target: op.Target}})
 		}
 		in.flood(op)
 		reset()
@@ -108,12 +109,12 @@ func TestResetElsewhereReachesAFlooderSoonAndOthersAtOnce(t *testing.T) {
 func TestFloodStillEarnsStrikes(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
 		op := in.penalised("k", 1)
+		first := op.Undo(&in.decide(op)[0])
 		for range 4000 {
 			in.decide(op)
 			time.Sleep(time.Millisecond)
 		}
-		rule := in.server.own(op.Limit)
-		rule.Counter.Forget(in.server.Memory.Hash(op.Key)) // which leaves only the block
+		in.server.Adjust("", []store.Adjustment{first}) // which leaves only the block
 		if wait := time.Duration(in.decide(op)[0].Wait); wait < 2*time.Second {
 			t.Errorf("after blocks of 1 s and 2 s, one of 4 s has %v left", wait)
 		}
@@ -125,7 +126,7 @@ func TestOverloadFreesNobodyWhoIsBlocked(t *testing.T) {
 		run(t, policy, func(in *instance) {
 			op := in.op("k", 1)
 			in.expect("+-", op)
-			in.server.fails = always(remote.ErrOverloaded)
+			in.fail(remote.ErrOverloaded)
 			in.expect("lll", op)
 		})
 	}
@@ -134,24 +135,24 @@ func TestOverloadFreesNobodyWhoIsBlocked(t *testing.T) {
 func TestLocalCountsAreGivenBackAfterAnOutage(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
 		op := in.op("k", 9)
-		in.server.fails = always(errDown)
+		in.fail(errDown)
 		for i := range 500 {
 			op.Key = []byte{byte(i), byte(i >> 8)}
 			in.expect("L", op)
 		}
-		in.server.fails = nil
+		in.heal()
 		time.Sleep(2 * time.Hour)
 		in.expect("+++++", op)
-		testkit.Equal(t, "the keys in memory", in.memory.Keys(), 0)
+		testkit.Equal(t, "the keys in memory", in.memory.Keys(), 1)
 	})
 }
 
 func TestSlowShardsFreeNobodyWhoIsBlocked(t *testing.T) {
 	run(t, remote.FailOpen, func(in *instance) {
-		in.server.sharded = true
+		in.server.Sharded = true
 		ops := []store.Op{in.op("a", 9), in.op("b", 9), in.op("used up", 1)}
 		in.expect("+-", ops...)
-		in.server.fails = func(string) error { time.Sleep(timeout * 9 / 10); return remote.ErrOverloaded }
+		in.meet(fakeserver.Fate{There: timeout * 9 / 10, Refused: remote.ErrOverloaded})
 		in.expect("lll", ops...)
 	})
 }

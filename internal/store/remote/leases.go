@@ -3,7 +3,6 @@ package remote
 import (
 	"bytes"
 	"context"
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -17,8 +16,15 @@ import (
 // were taken or last renewed. So those of an instance that is killed come back.
 const LeaseTerm = 25 * time.Second
 
-// leases is the slots that this instance holds, or has yet to release on the server.
+// leases is the stage that keeps the slots that this instance holds, or has yet to release on the server.
 type leases struct {
+	next    stage
+	backend Backend
+	local   store.Local
+	// countsLocally has memory count the server's slots too, so that they still count in an outage.
+	countsLocally bool
+	log           func(error)
+
 	mu   sync.Mutex
 	byID map[uint64]*lease
 	// renewing says that a round of renewals is running, or that a timer will start one.
@@ -27,115 +33,139 @@ type leases struct {
 
 // lease is one op's slots.
 type lease struct {
-	// next is what the server is told when that is due: a Renew, and in the end a Release.
-	next store.Adjustment
-	due  time.Time
-	// released is when the Release was first due.
-	released time.Time
+	store.Target
+	id    uint64
+	units int64
+	// due is when the server is next told of the lease. released is zero while the slots are held.
+	due, released time.Time
 	// inMemory says that local memory counts the slots, and onServer that the server may.
 	inMemory, onServer bool
+	// racing says that a call which takes or renews the lease may still be on its way.
+	racing bool
 }
 
-func needsLeases(ops []store.Op, mode store.Mode) bool {
-	for i := range ops {
-		if needsLease(&ops[i]) {
-			return mode.Charges()
-		}
+// change is what to tell the server.
+func (l *lease) change() store.Adjustment {
+	a := store.Adjustment{Target: l.Target, Cost: l.units, Lease: l.id, Kind: store.Release}
+	if l.released.IsZero() {
+		a.Kind = store.Renew
+	} else if l.racing {
+		a.Kind = store.Revoke
 	}
-	return false
+	return a
 }
 
-func needsLease(op *store.Op) bool {
+func needsLease(op store.Op) bool {
 	return op.Limit.Kind == algo.InFlight && op.Cost > 0 && !op.CheckOnly
 }
 
-// decideWithLeases names each lease before the call, so that it can be released even
-// if no answer comes. Slots that memory grants in an outage are leases too, and reach
-// the server with their first renewal.
-func (r *remote) decideWithLeases(ctx context.Context, ops []store.Op, out []store.Result, mode store.Mode) error {
+// Decide names each lease before the call, so that it can be released even if no answer comes.
+// Slots that memory grants in an outage are leases too, and reach the server with their first renewal.
+func (ls *leases) Decide(ctx context.Context, ops []store.Op, out []store.Result, mode store.Mode) error {
+	if !mode.Charges() || !slices.ContainsFunc(ops, needsLease) {
+		return ls.next.Decide(ctx, ops, out, mode)
+	}
 	ops = slices.Clone(ops)
 	for i := range ops {
-		if needsLease(&ops[i]) {
+		if needsLease(ops[i]) {
 			ops[i].Lease = max(rand.Uint64(), 1)
 		}
 	}
-	var answered, inDoubt, decided bool
-	defer func() { // an observer may panic
+	clear(out)
+	returned := false
+	defer func() { // after an observer's panic, nobody else would release them
 		for i := range ops {
-			charged := (answered || decided) && out[i].Charged
-			if ops[i].Lease == 0 || !charged && !inDoubt {
+			r := &out[i]
+			if ops[i].Lease == 0 || !r.Charged && !r.InDoubt {
 				continue
 			}
-			if r.hold(&ops[i], answered, inDoubt, charged); charged && decided {
-				out[i].Lease = ops[i].Lease
+			ls.hold(&ops[i], r)
+			if r.Charged && returned {
+				r.Lease = ops[i].Lease
 			} else {
-				r.release(ops[i].Lease)
+				ls.release(ops[i].Lease)
 			}
 		}
 	}()
-	err := r.decideBy(ctx, ops, out, mode, func() error {
-		err := r.backend.Decide(ctx, ops, out, mode)
-		answered = err == nil || errors.Is(err, store.ErrUnreadable)
-		inDoubt = !answered && !notSent(err)
-		return err
-	})
-	decided = err == nil
+	err := ls.next.Decide(ctx, ops, out, mode)
+	returned = true
 	return err
 }
 
-// hold starts to renew an op's lease. Unless the server answered, a charge is memory's.
-func (r *remote) hold(op *store.Op, answered, inDoubt, charged bool) {
-	target := store.Target{Limit: op.Limit, Key: bytes.Clone(op.Key), Colocate: bytes.Clone(op.Colocate)}
+// hold starts to renew an op's lease.
+func (ls *leases) hold(op *store.Op, r *store.Result) {
+	byServer := r.Charged && r.DecidedBy == store.ByStore
 	l := &lease{
-		next: store.Adjustment{Target: target, Cost: op.Cost, Kind: store.Renew, Lease: op.Lease, Races: inDoubt},
-		due:  time.Now(), inMemory: charged && !answered, onServer: answered || inDoubt,
+		Target: store.Target{Limit: op.Limit, Key: bytes.Clone(op.Key), Colocate: bytes.Clone(op.Colocate)}, id: op.Lease, units: op.Cost,
+		due: time.Now(), inMemory: r.Charged, onServer: byServer || r.InDoubt, racing: r.InDoubt,
 	}
-	if answered {
-		l.due = l.due.Add(renewEvery)
-		if l.inMemory = r.Policy == LimitLocally; l.inMemory { // so that the slots still count in an outage
-			r.adjustLocally(context.Background(), []store.Adjustment{{Target: target, Cost: op.Cost, Kind: store.Debit}})
+	if byServer {
+		l.due, l.inMemory = l.due.Add(renewEvery), ls.countsLocally
+		ls.adjustMemory(l, store.Debit)
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.byID == nil {
+		ls.byID = map[uint64]*lease{}
+	}
+	ls.byID[l.id] = l
+	if !ls.renewing {
+		ls.renewing = true
+		time.AfterFunc(roundEvery, ls.renew)
+	}
+}
+
+func (ls *leases) adjustMemory(l *lease, kind store.AdjustmentKind) {
+	if l.inMemory {
+		_, _ = ls.local.Adjust(context.Background(), []store.Adjustment{{Target: l.Target, Cost: l.units, Kind: kind}}) // memory never fails
+	}
+}
+
+// Adjust turns each Release into what the server must be told of its lease, if anything.
+func (ls *leases) Adjust(ctx context.Context, changes []store.Adjustment) (missed bool, err error) {
+	passed := make([]store.Adjustment, 0, len(changes))
+	for _, a := range changes {
+		if a.Kind != store.Release {
+			passed = append(passed, a)
+		} else if release, onServer := ls.release(a.Lease); onServer {
+			passed = append(passed, release)
 		}
 	}
-	r.leases.mu.Lock()
-	defer r.leases.mu.Unlock()
-	if r.leases.byID == nil {
-		r.leases.byID = map[uint64]*lease{}
-	}
-	if r.leases.byID[op.Lease] = l; !r.leases.renewing {
-		r.leases.renewing = true
-		time.AfterFunc(roundEvery, r.renew)
-	}
+	return ls.send(ctx, passed)
 }
 
 // release ends a lease, and returns what to tell the server, if anything. Until the lease
 // is forgotten, the rounds of renewals tell it too. Only the first call for a lease counts.
-func (r *remote) release(id uint64) (_ store.Adjustment, onServer bool) {
-	r.leases.mu.Lock()
-	defer r.leases.mu.Unlock()
-	l := r.leases.byID[id]
-	if l == nil || l.next.Kind == store.Release {
+func (ls *leases) release(id uint64) (_ store.Adjustment, onServer bool) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l := ls.byID[id]
+	if l == nil || !l.released.IsZero() {
 		return store.Adjustment{}, false
 	}
-	now := time.Now()
-	if l.next.Kind, l.due, l.released = store.Release, now, now; l.inMemory {
-		r.adjustLocally(context.Background(), []store.Adjustment{l.next})
-	}
+	l.released = time.Now()
+	l.due = l.released
+	ls.adjustMemory(l, store.Release)
 	if !l.onServer {
-		delete(r.leases.byID, id)
+		delete(ls.byID, id)
 	}
-	return l.next, l.onServer
+	return l.change(), l.onServer
 }
 
-// done records that the server has applied an adjustment.
-func (ls *leases) done(a *store.Adjustment) {
-	if a.Lease == 0 {
-		return
+// send passes changes on, and records which leases the server has heard of.
+func (ls *leases) send(ctx context.Context, changes []store.Adjustment) (missed bool, err error) {
+	missed, err = ls.next.Adjust(ctx, changes)
+	if err != nil || !slices.ContainsFunc(changes, func(a store.Adjustment) bool { return a.Lease != 0 }) {
+		return missed, err
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if l := ls.byID[a.Lease]; a.Kind == store.Release {
-		delete(ls.byID, a.Lease)
-	} else if l != nil && l.next.Kind == store.Renew {
-		l.due = time.Now().Add(renewEvery)
+	for _, a := range changes {
+		if l := ls.byID[a.Lease]; a.Kind != store.Renew {
+			delete(ls.byID, a.Lease)
+		} else if l != nil && l.released.IsZero() {
+			l.due = time.Now().Add(renewEvery)
+		}
 	}
+	return missed, nil
 }

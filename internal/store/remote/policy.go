@@ -2,7 +2,6 @@ package remote
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/weir-go/weir/internal/algo"
@@ -19,61 +18,79 @@ const (
 	FailClosed
 )
 
-// OutagePolicy is the name of the policy's constant.
-func (c Config) OutagePolicy() string {
-	return [...]string{"LimitLocally", "FailOpen", "FailClosed"}[c.Policy]
+// covers reports whether the policy answers in place of a call that has failed.
+func (p Policy) covers(err error) bool { return p != FailClosed && unavailable(err) }
+
+// policy is the stage that decides when the server does not, and sends each adjustment to whoever was charged.
+type policy struct {
+	next stage
+	Policy
+	local store.Local
 }
 
-// decideByPolicy never fails a request whose ops are all optional. Whatever the
-// policy, a client that is blocked cannot get through by overloading the server.
-func (r *remote) decideByPolicy(ctx context.Context, ops []store.Op, out []store.Result, mode store.Mode, cause error) error {
-	overloaded := errors.Is(cause, ErrOverloaded) || errors.Is(cause, errOverdue)
+// Decide never fails a request whose ops are all optional. Whatever the policy,
+// a client that is blocked cannot get through by overloading the server.
+func (p *policy) Decide(ctx context.Context, ops []store.Op, out []store.Result, mode store.Mode) error {
+	err := p.next.Decide(ctx, ops, out, mode)
+	if !unavailable(err) {
+		return err
+	}
+	inDoubt, by := out[0].InDoubt, store.ByFallback
 	switch {
-	case r.Policy == LimitLocally, overloaded && slices.ContainsFunc(ops, r.blocked):
-		r.decideLocally(ctx, ops, out, mode)
-	case r.Policy == FailClosed && slices.ContainsFunc(ops, func(op store.Op) bool { return !op.Optional }):
-		return cause
+	case p.Policy == LimitLocally, failureOf(err).overloaded() && p.blocked(ctx, ops):
+		p.local.Memory.SetExpendable(false)
+		_ = p.local.Decide(ctx, ops, out, mode) // memory never fails
+	case p.Policy == FailClosed && slices.ContainsFunc(ops, func(op store.Op) bool { return !op.Optional }):
+		return err
 	default:
-		for i, op := range ops {
-			out[i] = op.Result(algo.Verdict{Allowed: true, Remaining: op.Limit.Capacity}, r.Memory.Now(), false)
-			out[i].DecidedBy = store.FailedOpen
+		by = store.FailedOpen
+		for i := range ops {
+			out[i] = store.Result{Verdict: algo.Verdict{Allowed: true, Remaining: ops[i].Limit.Capacity}, Now: p.local.Memory.Now()}
 		}
+	}
+	for i := range out {
+		out[i].DecidedBy, out[i].InDoubt = by, inDoubt
 	}
 	return nil
 }
 
-// debitLocally applies the debits among changes that the server failed, if memory decides
-// in its place. It returns the cause unless that leaves nothing undone.
-func (r *remote) debitLocally(ctx context.Context, changes []store.Adjustment, cause error) (err error) {
-	if r.Policy != LimitLocally || !errors.Is(cause, store.ErrUnavailable) {
-		return cause
+func (p *policy) blocked(ctx context.Context, ops []store.Op) bool {
+	known := make([]store.Result, len(ops))
+	_ = p.local.Decide(ctx, ops, known, store.Peek)
+	return !store.Admitted(ops, known)
+}
+
+// Adjust sends a reset to the server whoever decided, and a debit even if nobody did.
+func (p *policy) Adjust(ctx context.Context, changes []store.Adjustment) (missed bool, _ error) {
+	var forMemory, forServer []store.Adjustment
+	for _, a := range changes {
+		if a.DecidedBy == store.ByFallback {
+			forMemory = append(forMemory, a)
+		}
+		if a.DecidedBy == store.ByStore || a.Kind == store.Reset || a.Kind == store.Debit && a.DecidedBy == store.FailedOpen {
+			forServer = append(forServer, a)
+		}
 	}
+	missed, _ = p.local.Adjust(ctx, forMemory)
+	if len(forServer) == 0 {
+		return missed, nil
+	}
+	missedOnServer, err := p.next.Adjust(ctx, forServer)
+	if p.Policy == LimitLocally && unavailable(err) {
+		err = p.debitLocally(ctx, forServer, err)
+	}
+	return missed || missedOnServer, err
+}
+
+// debitLocally applies the debits among changes that the server failed, since memory now
+// decides in its place. It returns the cause unless that leaves nothing undone.
+func (p *policy) debitLocally(ctx context.Context, changes []store.Adjustment, cause error) (err error) {
 	for i := range changes {
 		if changes[i].Kind == store.Debit {
-			r.adjustLocally(ctx, changes[i:i+1])
+			_, _ = p.local.Adjust(ctx, changes[i:i+1])
 		} else {
 			err = cause
 		}
 	}
 	return err
-}
-
-func (r *remote) blocked(op store.Op) bool { return !op.Optional && r.denials.recall(&op).Remembered }
-
-// decideLocally keeps denying what the server last denied, and asks memory about the rest.
-func (r *remote) decideLocally(ctx context.Context, ops []store.Op, out []store.Result, mode store.Mode) {
-	var rest []int
-	for i := range ops {
-		if out[i] = r.denials.recall(&ops[i]); !out[i].Remembered {
-			rest = append(rest, i)
-		} else if !ops[i].Optional {
-			mode = mode.WithoutCharging()
-		}
-	}
-	if len(rest) > 0 {
-		_ = decideSome(ctx, r.local.Decide, ops, out, rest, mode) // memory never fails
-	}
-	for i := range out {
-		out[i].DecidedBy = store.ByFallback
-	}
 }

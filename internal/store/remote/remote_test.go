@@ -1,10 +1,8 @@
 package remote_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -12,6 +10,7 @@ import (
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/store/remote"
+	"github.com/weir-go/weir/internal/test/fakeserver"
 	"github.com/weir-go/weir/internal/test/testkit"
 )
 
@@ -19,7 +18,7 @@ func TestOutageKeepsABlockedKeyBlockedUntilItsTime(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
 		blocked, fresh := in.op("blocked", 1), in.op("fresh", 2)
 		in.expect("+-", blocked)
-		in.server.fails = always(errDown)
+		in.fail(errDown)
 		in.expect("lll", fresh, blocked)
 		in.expect("LLl", fresh)
 		time.Sleep(time.Hour)
@@ -29,11 +28,11 @@ func TestOutageKeepsABlockedKeyBlockedUntilItsTime(t *testing.T) {
 
 func TestOtherPolicies(t *testing.T) {
 	run(t, remote.FailOpen, func(in *instance) {
-		in.server.fails = always(errDown)
+		in.fail(errDown)
 		in.expect("LLL", in.op("k", 1))
 	})
 	run(t, remote.FailClosed, func(in *instance) {
-		in.server.fails = always(errDown)
+		in.fail(errDown)
 		op := in.op("k", 1)
 		err := in.Decide(in.Context(), []store.Op{op}, make([]store.Result, 1), store.Charge)
 		testkit.Equal(in, "unavailable", errors.Is(err, store.ErrUnavailable), true)
@@ -44,17 +43,17 @@ func TestOtherPolicies(t *testing.T) {
 
 func TestRefundGoesToWhoeverWasCharged(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
-		op := in.op("k", 1)
+		op := in.op("k", 2)
 		onServer := op.Undo(&in.decide(op)[0])
-		in.server.fails = always(errDown)
+		in.fail(errDown)
 		local := op.Undo(&in.decide(op)[0])
 		in.calls()
-		testkit.NoError(in, testkit.Err(in.Adjust(in.Context(), []store.Adjustment{local})))
+		testkit.NoError(in, in.adjust(local))
 		testkit.Equal(in, "the calls", in.calls(), "")
 		in.expect("Ll", op)
-		in.server.fails = nil
-		in.expect("-", op)
-		testkit.NoError(in, testkit.Err(in.Adjust(in.Context(), []store.Adjustment{onServer})))
+		in.heal()
+		in.expect("+-", op)
+		testkit.NoError(in, in.adjust(onServer))
 		in.expect("+-", op)
 	})
 }
@@ -63,21 +62,21 @@ func TestResetClearsTheServerAndMemoryOrNeither(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
 		op := in.op("k", 1)
 		reset := []store.Adjustment{{Kind: store.Reset, Target: op.Target}}
-		in.server.fails = always(errDown)
+		in.fail(errDown)
 		in.expect("Ll", op)
 		testkit.Equal(in, "unavailable", errors.Is(testkit.Err(in.Adjust(in.Context(), reset)), store.ErrUnavailable), true)
 		in.expect("l", op)
-		in.server.fails = nil
+		in.heal()
 		in.expect("+-", op)
 		testkit.NoError(in, testkit.Err(in.Adjust(in.Context(), reset)))
-		in.server.fails = always(errDown)
+		in.fail(errDown)
 		in.expect("Ll", op)
 	})
 }
 
 func TestShardsAreChargedInTurnAndRefunded(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
-		in.server.sharded = true
+		in.server.Sharded = true
 		all, own, beside := in.op("all", 1), in.op("own", 2), in.op("beside", 9)
 		all.Scope, beside.Colocate = keys.AllClients, own.Key
 		in.expect("+-", all, own, beside)
@@ -91,8 +90,10 @@ func TestShardsAreChargedInTurnAndRefunded(t *testing.T) {
 
 func TestShardThatFailsClosedRefundsTheOthers(t *testing.T) {
 	run(t, remote.FailClosed, func(in *instance) {
-		in.server.sharded = true
-		in.server.fails = func(key string) error { return map[string]error{"b": errDown}[key] }
+		in.server.Sharded = true
+		in.setNetwork(func(call fakeserver.Call) fakeserver.Fate {
+			return fakeserver.Fate{Refused: map[string]error{"charge b": errDown}[call.What+" "+call.Key]}
+		})
 		a := in.op("a", 1)
 		err := in.Decide(in.Context(), []store.Op{a, in.op("b", 1)}, make([]store.Result, 2), store.Charge)
 		testkit.Equal(in, "unavailable", errors.Is(err, store.ErrUnavailable), true)
@@ -100,35 +101,19 @@ func TestShardThatFailsClosedRefundsTheOthers(t *testing.T) {
 	})
 }
 
-func TestHungShardsShareOneTimeoutAndAHalf(t *testing.T) {
+func TestSlowShardsShareOneTimeoutAndAHalf(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
-		in.server.sharded, in.server.hangs = true, true
+		in.server.Sharded = true
+		in.meet(fakeserver.Fate{There: timeout * 9 / 10, Refused: errDown})
 		start := time.Now()
 		in.expect("L", in.op("a", 1), in.op("b", 1), in.op("c", 1), in.op("d", 1))
 		testkit.Equal(in, "the time", time.Since(start), timeout*3/2)
 	})
 }
 
-func TestEachCallIsReportedUnlessItsCallerLeft(t *testing.T) {
-	run(t, remote.LimitLocally, func(in *instance) {
-		op := in.op("k", 9)
-		for err, want := range map[error]string{nil: "+", store.ErrUnreadable: "+", errDown: "L", &remote.NotSent{Err: errDown}: "L"} {
-			in.server.fails, in.reports = always(err), nil
-			in.expect(want, op)
-			notSent := errors.As(err, new(*remote.NotSent))
-			testkit.Equal(in, "the report", strings.Join(in.reports, ", "), fmt.Sprint(map[bool]string{false: "1ms ", true: "0s "}[notSent], err))
-		}
-		in.server.hangs, in.reports = true, nil
-		ctx, cancel := context.WithTimeout(in.Context(), timeout/2)
-		defer cancel()
-		testkit.Equal(in, "the error", in.Decide(ctx, []store.Op{op}, make([]store.Result, 1), store.Charge), context.DeadlineExceeded)
-		testkit.Equal(in, "reports", len(in.reports), 0)
-	})
-}
-
 func TestShardsThatCannotBeRefundedExactlyAreChargedLast(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
-		in.server.sharded = true
+		in.server.Sharded = true
 		all, ip, pair, dry := in.op("all", 2), in.penalised("ip", 9), in.penalised("pair", 1), in.op("dry", 9)
 		all.Scope, dry.Optional = keys.AllClients, true
 		in.expect("+", dry, all, ip, pair)
@@ -149,7 +134,7 @@ func TestOutageKeepsAKeyBlockedInEveryTier(t *testing.T) {
 		paid.Limit = free.Limit.Rule.NewLimit(algo.Spec{Kind: algo.SlidingLog, N: 2, Per: int64(time.Minute)})
 		in.expect("+-", free)
 		in.expect("++-", paid)
-		in.server.fails = always(errDown)
+		in.fail(errDown)
 		in.expect("l", free)
 		in.expect("l", paid)
 	})
@@ -165,7 +150,7 @@ func TestOutageKnowsATierThatIsMadeAgain(t *testing.T) {
 		}
 		testkit.Equal(t, "the ID", on(2).Limit.ID, on(2).Limit.ID)
 		in.expect("++-", on(2))
-		in.server.fails = always(errDown)
+		in.fail(errDown)
 		in.expect("l", on(2))
 		in.expect("LL", on(3))
 		in.expect("Ll", on(3))

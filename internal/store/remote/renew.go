@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-go/weir/internal/background"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -20,32 +21,24 @@ const (
 
 // renew is one round: it sends the renewals and releases that are due. It starts
 // the timer for the next only if leases remain.
-func (r *remote) renew() {
-	for some := range slices.Chunk(r.leases.due(), renewAtOnce) {
-		changes := r.leases.sending(some)
+func (ls *leases) renew() {
+	for some := range slices.Chunk(ls.due(), renewAtOnce) {
+		changes := ls.sending(some)
 		var calls sync.WaitGroup
-		for _, group := range r.groups(len(changes), func(i int) store.Target { return changes[i].Target }) {
-			calls.Go(func() { r.sendLeases(pick(changes, group)) })
+		for _, group := range byShard(ls.backend, changes) {
+			calls.Go(func() {
+				background.Run(ls.log, func() { _, _ = ls.send(context.Background(), pick(changes, group)) }) // the next round tries again
+			})
 		}
 		calls.Wait()
 	}
-	r.leases.mu.Lock()
-	defer r.leases.mu.Unlock()
-	if r.leases.renewing = len(r.leases.byID) > 0; r.leases.renewing {
-		time.AfterFunc(roundEvery, r.renew)
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.renewing = len(ls.byID) > 0
+	if ls.renewing {
+		time.AfterFunc(roundEvery, ls.renew)
 	} else {
-		r.leases.byID = nil // a map never shrinks
-	}
-}
-
-func (r *remote) sendLeases(changes []store.Adjustment) {
-	// An observer's panic has no request to go to here, and must not end the process.
-	defer func() { _ = recover() }()
-	ctx := context.Background()
-	if r.call(ctx, func() error { _, err := r.backend.Adjust(ctx, changes); return err }) == nil {
-		for i := range changes {
-			r.leases.done(&changes[i])
-		}
+		ls.byID = nil // a map never shrinks
 	}
 }
 
@@ -55,7 +48,7 @@ func (ls *leases) due() (ids []uint64) {
 	defer ls.mu.Unlock()
 	now := time.Now()
 	for id, l := range ls.byID {
-		if l.next.Kind == store.Release && now.Sub(l.released) > LeaseTerm {
+		if !l.released.IsZero() && now.Sub(l.released) > LeaseTerm {
 			delete(ls.byID, id)
 		} else if !l.due.After(now) {
 			ids = append(ids, id)
@@ -70,12 +63,14 @@ func (ls *leases) sending(ids []uint64) (changes []store.Adjustment) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for _, id := range ids {
-		if l := ls.byID[id]; l != nil {
-			if l.next.Kind == store.Renew {
-				l.onServer, l.next.Races = true, true
-			}
-			changes = append(changes, l.next)
+		l := ls.byID[id]
+		if l == nil {
+			continue
 		}
+		if l.released.IsZero() {
+			l.onServer, l.racing = true, true
+		}
+		changes = append(changes, l.change())
 	}
 	return changes
 }

@@ -84,7 +84,8 @@ func TestRowsDecideAsMemoryDoes(t *testing.T) {
 					undos[i] = slices.Delete(undos[i], at, at+1)
 				}
 				testkit.NoError(t, s.Decide(t.Context(), []store.Op{op}, results[i:i+1], store.Charge))
-				if results[i].BlockedFor, results[i].RepeatAfter = 0, 0; results[i].Charged {
+				results[i].RepeatAfter = 0
+				if results[i].Charged {
 					undos[i] = append(undos[i], op.Undo(&results[i]))
 				}
 			}

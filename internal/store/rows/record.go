@@ -1,4 +1,4 @@
-package pgstore
+package rows
 
 import (
 	"cmp"
@@ -24,7 +24,7 @@ type record struct {
 	Tiers map[string]entry `json:"tiers,omitempty"`
 	Last  string           `json:"last,omitempty"`
 	// Members is set in an owner's row only, and has the keys of other rows.
-	Members map[rowKey]entry `json:"members,omitempty"`
+	Members map[Key]entry `json:"members,omitempty"`
 
 	// damaged says that part of the row could not be read, and starts afresh.
 	damaged bool
@@ -41,7 +41,7 @@ const ownTier = "own"
 // prepared is what the store derives from a limit.
 type prepared struct {
 	shape, tier string
-	algorithm   algo.Numeric // nil for InFlight
+	algorithm   algo.Numeric
 }
 
 func prepare(limit *store.Limit) *prepared {
@@ -49,11 +49,9 @@ func prepare(limit *store.Limit) *prepared {
 	if ok {
 		return p
 	}
-	if p = (&prepared{shape: shapeOf(limit.Spec), tier: ownTier}); limit != limit.Rule.Default {
+	p = &prepared{shape: shapeOf(limit.Spec), tier: ownTier, algorithm: algo.NewNumeric(limit.Spec)}
+	if limit != limit.Rule.Default {
 		p.tier = limits.Format(limit.Spec)
-	}
-	if limit.Kind != algo.InFlight {
-		p.algorithm = algo.NewNumeric(limit.Spec)
 	}
 	limit.Prepared.Store(p)
 	return p
@@ -80,7 +78,8 @@ func extend[K comparable](m *map[K]entry, key K, expires int64) {
 // prune drops the entries that have expired, and returns when the rest will have.
 func prune[K comparable](m map[K]entry, now int64) (last int64) {
 	for key, e := range m {
-		if last = max(last, e.Expires); e.Expires <= now {
+		last = max(last, e.Expires)
+		if e.Expires <= now {
 			delete(m, key)
 		}
 	}
@@ -109,13 +108,17 @@ func (r *record) runsAhead(now int64) bool {
 	return last > now+algo.MaxAhead
 }
 
-func (r *record) count(p *prepared, now int64) []int64 {
-	state := r.Counts[p.shape].State
-	if !p.algorithm.Valid(state, now) {
+// state is what the record holds for a limit.
+func (r *record) state(limit *store.Limit, now int64) store.State {
+	p := prepare(limit)
+	s := store.State{Algorithm: p.algorithm, Usage: r.Counts[p.shape].State, Strikes: r.strikes()}
+	if limit.Kind == algo.InFlight {
+		s.Usage = []int64{r.held()}
+	} else if !p.algorithm.Valid(s.Usage, now) {
 		delete(r.Counts, p.shape)
-		state, r.damaged = nil, true
+		s.Usage, r.damaged = nil, true
 	}
-	return state
+	return s
 }
 
 // setCount also lists the limit as one of the key's tiers, if it has been charged.
@@ -123,7 +126,8 @@ func (r *record) setCount(limit *store.Limit, state []int64, now int64, charged 
 	p := prepare(limit)
 	_, v := p.algorithm.Decide(state, now, algo.Request{})
 	expires := algo.Later(now, v.Reset)
-	if put(&r.Counts, p.shape, entry{state, expires}); charged {
+	put(&r.Counts, p.shape, entry{state, expires})
+	if charged {
 		r.addTier(limit, expires)
 	}
 }
@@ -165,15 +169,17 @@ func (r *record) strikes() algo.PenaltyState {
 
 // reset leaves slots to the requests that hold them.
 func (r *record) reset() {
-	if r.Counts, r.Strikes = nil, (entry{}); r.held() == 0 {
+	r.Counts, r.Strikes = nil, entry{}
+	if r.held() == 0 {
 		r.Tiers, r.Last = nil, ""
 	}
 }
 
 // list adds a member, and past the cap drops the one that expires first.
-func (r *record) list(member rowKey, expires int64) {
-	if extend(&r.Members, member, expires); len(r.Members) > store.MaxMembers {
-		delete(r.Members, slices.MinFunc(slices.Collect(maps.Keys(r.Members)), func(a, b rowKey) int {
+func (r *record) list(member Key, expires int64) {
+	extend(&r.Members, member, expires)
+	if len(r.Members) > store.MaxMembers {
+		delete(r.Members, slices.MinFunc(slices.Collect(maps.Keys(r.Members)), func(a, b Key) int {
 			return cmp.Compare(r.Members[a].Expires, r.Members[b].Expires)
 		}))
 	}

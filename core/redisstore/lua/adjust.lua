@@ -1,0 +1,52 @@
+-- The changes that are not decisions; see store.Adjustment.
+
+local REFUND, CANCEL, DEBIT, DELETE, LIST = 'r', 'x', '+', 'd', 'L'
+local RENEW, RELEASE, REVOKE = 'N', 'R', 'M'
+
+-- parse reads the fields that only one verb has.
+local function parse(op)
+  if op.verb == REFUND or op.verb == CANCEL then
+    op.receipt, op.receiptNanos, at = unpackFrom('>dd', input, at)
+  elseif op.verb == LIST then
+    op.newMember, op.listFor, at = unpackFrom('>c22d', input, at)
+  end
+end
+
+-- changeUsage returns how long the state now lives, if it has grown.
+local function changeUsage(op)
+  check(op.algorithm, op, 0)
+  if op.verb == DEBIT then
+    return op.cost > 0 and op.algorithm.debit(op)
+  elseif op.verb == RENEW then
+    return op.algorithm.charge(op)
+  elseif op.verb == RELEASE or op.verb == REVOKE then
+    op.algorithm.release(op, op.verb == REVOKE)
+  else
+    pcall(op.algorithm.refund, op, op.verb == CANCEL) -- a damaged entry must not fail other requests
+    if op.member then
+      pcall(use(members).removeIfFresh, op)
+    end
+  end
+end
+
+local function run(count)
+  for i = 1, count do
+    local op = ops[i]
+    takeKeys(op)
+    if op.verb == LIST then
+      pcall(use(members).add, op.key, op.newMember, op.listFor)
+    elseif op.verb == DELETE then
+      call('DEL', op.key)
+      if op.member then
+        tryCall('ZREM', op.list, op.member)
+      end
+    else
+      local ttl = changeUsage(op)
+      if ttl and op.tier then
+        use(tiers).extend(op, ttl)
+      end
+    end
+  end
+end
+
+return { parse = parse, run = run }

@@ -1,0 +1,35 @@
+-- A decision; see store.Apply. It checks each op, gives strikes, and charges all or none.
+
+local STRIKE_ONLY, CHARGE_ONLY, CHARGE = 's', 'o', 'c' -- 'p' only peeks
+
+local function decide(count)
+  local admitted = true
+  for i = 1, count do
+    local op = ops[i]
+    takeKeys(op)
+    op.allowed = check(op.algorithm, op, op.cost)
+    if op.penalty then
+      local free = check(use(penalty), op.penalty)
+      if free and not op.allowed and (op.verb == CHARGE or op.verb == STRIKE_ONLY) then
+        local ttl = use(penalty).strike(op.penalty)
+        if op.member then
+          pcall(use(members).add, op.list, op.member, ttl) -- a list that cannot be written must not fail a request
+        end
+      end
+      op.allowed = op.allowed and free
+    end
+    admitted = admitted and (op.allowed or op.optional)
+  end
+  for i = 1, admitted and count or 0 do
+    local op = ops[i]
+    if op.allowed and op.cost > 0 and (op.verb == CHARGE or op.verb == CHARGE_ONLY) then
+      local ttl = op.algorithm.charge(op)
+      if op.tier then
+        use(tiers).charged(op, ttl)
+      end
+      if op.member then
+        pcall(use(members).add, op.list, op.member, ttl)
+      end
+    end
+  end
+end

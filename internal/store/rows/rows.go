@@ -1,0 +1,45 @@
+// Package rows is what the stores on SQL databases share. One row is all that a rule
+// keeps for a key, and the Go algorithms decide on it while it is locked. A database
+// brings only its statements and its locking, as a [Table].
+package rows
+
+import (
+	"context"
+
+	"github.com/weir-go/weir/internal/store"
+	"github.com/weir-go/weir/internal/store/remote"
+)
+
+// Key is a row's key, as 32 hex digits.
+type Key string
+
+// Fresh is the state of a key never seen. A row that is left so has expired, and is swept.
+const Fresh = "{}"
+
+// Row is one to save.
+type Row struct {
+	Key   Key    `json:"key"`
+	State string `json:"state"`
+	// Expires is when the row may be deleted, in seconds since the Unix epoch.
+	Expires int64 `json:"expires"`
+}
+
+// Table is what is one database's own.
+type Table interface {
+	// Connections is how many transactions may run at once.
+	Connections() int
+	// Update locks the rows of some keys, which are distinct and in order, and gives change their
+	// states and the time. It saves the rows that change returns. inDoubt says that an error came
+	// from the commit, which may have happened all the same.
+	Update(ctx context.Context, keys []Key, change func(states map[Key]string, now int64) []Row) (inDoubt bool, err error)
+	// Sweep deletes the expired rows among the next n after a key. It never waits for a lock.
+	Sweep(ctx context.Context, after Key, n int) (last Key, seen, deleted int, err error)
+}
+
+// New returns the store on a table.
+func New(table Table, config remote.Config) store.Seal {
+	client := remote.NewClient(config)
+	q := &batcher{table: table, timeout: config.Timeout, sweeper: newSweeper(table)}
+	q.breaker = client.NewBreaker(q)
+	return store.NewSeal(func(ns store.Namespace) store.Store { return client.Open(ns, &backend{ns.Name, q}) })
+}

@@ -1,0 +1,95 @@
+package rows
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-go/weir/internal/background"
+)
+
+const (
+	pageRows = 1000
+	// A page is swept for each createdPerPage new rows, so that sweeping outruns them,
+	// and otherwise once in sweepEvery.
+	createdPerPage = pageRows / 4
+	sweepEvery     = 10 * time.Second
+)
+
+var firstKey = Key(strings.Repeat("0", 32))
+
+// sweeper deletes expired rows, a page at a time, in the wake of passing traffic. It walks
+// the table by its key: an index on the expiry would have to be rewritten with every charge.
+type sweeper struct {
+	table   Table
+	created atomic.Int64
+
+	mu    sync.Mutex
+	after Key
+	next  time.Time
+}
+
+// newSweeper starts at a random key, so that instances sweep different pages.
+func newSweeper(table Table) *sweeper { return &sweeper{table: table, after: randomKey()} }
+
+func randomKey() Key {
+	var key [16]byte
+	_, _ = rand.Read(key[:]) // it never fails
+	return Key(hex.EncodeToString(key[:]))
+}
+
+// saving counts the rows that a transaction creates. One that saves nothing is rolled back.
+func (s *sweeper) saving(found map[Key]string, changed []Row) {
+	for _, state := range found {
+		if state == Fresh && len(changed) > 0 {
+			s.created.Add(1)
+		}
+	}
+}
+
+// due is false while another sender is sweeping.
+func (s *sweeper) due() bool {
+	if !s.mu.TryLock() {
+		return false
+	}
+	defer s.mu.Unlock()
+	return s.dueLocked()
+}
+
+func (s *sweeper) dueLocked() bool {
+	return s.created.Load() >= createdPerPage || !time.Now().Before(s.next)
+}
+
+// step sweeps a page if one is due. A failure only leaves the rows for later.
+func (s *sweeper) step() {
+	if !s.mu.TryLock() {
+		return
+	}
+	defer s.mu.Unlock()
+	if s.dueLocked() {
+		s.created.Add(-min(s.created.Load(), createdPerPage))
+		s.next = time.Now().Add(sweepEvery)
+		_ = background.Catch(s.sweepPage)
+	}
+}
+
+func (s *sweeper) sweepPage() error {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	last, seen, deleted, err := s.table.Sweep(ctx, s.after, pageRows)
+	if err != nil {
+		return err
+	}
+	if deleted > pageRows/10 || seen < pageRows && s.after != firstKey { // there is more to do, or the page was cut short
+		s.next = time.Time{}
+	}
+	s.after = last
+	if seen < pageRows {
+		s.after = firstKey
+	}
+	return nil
+}
