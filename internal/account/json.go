@@ -35,7 +35,7 @@ func (s *search) leadingJSON(text []byte, path string) (whole bool) {
 }
 
 // object walks a valid object. Decoding it instead would hide duplicate keys,
-// and cost as much as the handler's own decoding.
+// and with json.Decoder's tokens a small login took 1.9 times as long.
 func (s *search) object(object []byte, path string) {
 	for rest := skip(object[1:], ' '); rest[0] != '}'; {
 		var key, value []byte

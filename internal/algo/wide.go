@@ -32,25 +32,13 @@ func (a wide) isZero() bool { return a.hi|a.lo == 0 }
 
 func (a wide) atMost(b wide) wide { return a.minus(a.minus(b)) }
 
-// divisor divides by a constant with a multiplication. A 64-bit division costs
-// about as much as all the rest of a decision.
-type divisor struct{ value, reciprocal uint64 }
+// divisor is a positive number to divide a wide one by.
+type divisor struct{ value uint64 }
 
-func newDivisor(value int64) divisor {
-	return divisor{uint64(value), math.MaxUint64 / uint64(value)}
-}
+func newDivisor(value int64) divisor { return divisor{uint64(value)} }
 
 // floor returns a / d, rounded down, and at most math.MaxInt64.
-func (d divisor) floor(a wide) int64 {
-	if a.hi|a.lo>>63 != 0 {
-		return quotient(a, d.value)
-	}
-	q, _ := bits.Mul64(a.lo, d.reciprocal)
-	if a.lo-q*d.value >= d.value {
-		q++
-	}
-	return int64(q)
-}
+func (d divisor) floor(a wide) int64 { return quotient(a, d.value) }
 
 // ceil returns a / d, rounded up, and at most math.MaxInt64.
 func (d divisor) ceil(a wide) int64 {
