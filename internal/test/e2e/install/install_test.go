@@ -124,8 +124,8 @@ func TestInstalling(t *testing.T) {
 		}
 		for nested, library := range map[string]string{"/grpc": "google.golang.org/grpc v1.82.1", "/core/otellimit": "go.opentelemetry.io/otel v1.28.0"} {
 			all := append(slices.Clone(own), library)
+			all = append(all, root+nested+" "+version)
 			u := newUser(t, "gin", fromZips, all...)
-			u.run("get", root+nested+"@"+version)
 			u.keeps(all...)
 		}
 	})
