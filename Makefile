@@ -21,7 +21,7 @@ test:
 	@set -e; export GORACE=atexit_sleep_ms=0 WEIR_NOTES=$$(mktemp -d); cd $$WEIR_NOTES; touch skipped packages tests; \
 		trap 'sort -u skipped; rm -r $$WEIR_NOTES' EXIT; \
 		printf '%s\n' $(MODULES) | xargs -P 2 -I {} go -C "$(CURDIR)"/{} test $(RACE) -parallel 8 ./...; \
-		sort -u packages | xargs -P 2 -I {} go -C {} test -parallel 8 -run "^($$(paste -s -d '|' tests))$$"
+		sort -u packages | xargs -P 2 -I {} go -C {} test -parallel 8 -run "^($$(paste -s -d '|' tests))$$" .
 
 # go.mod names the oldest versions that work. This runs the adapters and stores on the newest.
 test-newest:
