@@ -115,6 +115,9 @@ func (c *call) run() outcome {
 	}
 
 	c.charged = true
+	if err := c.refundIfLeft(); err != nil {
+		return c.unavailable(err)
+	}
 	if err := c.wait(); err != nil {
 		return c.unavailable(err)
 	}
@@ -242,6 +245,19 @@ func (c *call) tightest() int {
 		}
 	}
 	return best
+}
+
+// refundIfLeft keeps a request from running if its client left while a server was deciding.
+func (c *call) refundIfLeft() error {
+	if !c.guard.shared {
+		return nil
+	}
+	ctx := c.req.Context()
+	err := ctx.Err()
+	if err != nil {
+		c.refund(ctx)
+	}
+	return err
 }
 
 // refundIfAbandoned is deferred. If the user's code panics before the handler, the request will not run.

@@ -23,11 +23,12 @@ type engine struct {
 	store  store.Store
 	shared bool
 	queues *wait.Queues
+	open   openRequests
 
 	observers atomic.Pointer[[]Observer]
 
-	keyWarning, entryWarning, damageLog, dropLog, costLog, backgroundLog throttle.Throttle
-	outageLog                                                            outageLog
+	keyWarning, entryWarning, backlogLog, damageLog, dropLog, costLog, backgroundLog throttle.Throttle
+	outageLog                                                                        outageLog
 }
 
 func (e *engine) start(s settings) {
@@ -35,7 +36,7 @@ func (e *engine) start(s settings) {
 	e.memory = memory.New(s.clock, s.maxKeys, e.warnOfBound)
 	e.store = store.Local{Memory: e.memory}
 	if e.shared {
-		e.store = store.Open(s.sharedStore, store.Namespace{Name: s.name, Memory: e.memory, Report: e.storeAnswered, Log: e.logBackground})
+		e.store = store.Open(s.sharedStore, store.Namespace{Name: s.name, Memory: e.memory, Report: e.storeAnswered, Log: e.logBackground, SettleOpen: e.settleOpen})
 	}
 	e.queues = &wait.Queues{Store: e.store, Log: e.logBackground}
 }
@@ -60,6 +61,11 @@ func (e *engine) warnOfBound(bound memory.Bound) {
 		e.keyWarning.Do(func() {
 			e.log(slog.LevelWarn, "the key cap is reached, so live keys are being dropped; see core.WithMaxKeys",
 				slog.Int("max_keys", e.maxKeys), slog.Int64("dropped", e.memory.Dropped()))
+		})
+	case memory.BacklogBound:
+		e.backlogLog.Do(func() {
+			e.log(slog.LevelError, "usage that the store has not confirmed was dropped from the backlog, which is at the cap of "+
+				"core.WithMaxKeys, or has had no answer from a shard for an hour", slog.Int("max_keys", e.maxKeys), slog.Int64("dropped", e.memory.Dropped()))
 		})
 	case memory.EntryBound:
 		e.entryWarning.Do(func() {

@@ -99,7 +99,7 @@ func (l *Limiter) decideNow(ctx context.Context, key string, n int, mode store.M
 		l.notify(ctx, key, new(store.Result), 0, errNothingReleases)
 		return Decision{}, errNothingReleases
 	}
-	r, err := l.decide(ctx, key, store.Op{Target: store.Target{Limit: l.limit}, Cost: int64(n)}, mode)
+	r, err := l.decideRegardless(ctx, key, store.Op{Target: store.Target{Limit: l.limit}, Cost: int64(n)}, mode)
 	if mode == store.Charge {
 		l.notify(ctx, key, &r, 0, err)
 	}
@@ -107,6 +107,23 @@ func (l *Limiter) decideNow(ctx context.Context, key string, n int, mode store.M
 		return Decision{}, err
 	}
 	return decisionOf(l.limit, &r), err
+}
+
+// decideRegardless charges even if ctx has ended, as memory does: an error there could let a
+// careless caller through. A deadline that is still ahead bounds the wait for a server.
+func (l *Limiter) decideRegardless(ctx context.Context, key string, op store.Op, mode store.Mode) (store.Result, error) {
+	if !l.shared || mode == store.Peek || ctx.Done() == nil {
+		return l.decide(ctx, key, op, mode)
+	}
+	deadline, ok := ctx.Deadline()
+	ok = ok && ctx.Err() == nil
+	ctx = context.WithoutCancel(ctx)
+	if ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	return l.decide(ctx, key, op, mode)
 }
 
 // buffer is the memory that a limiter's call would otherwise allocate.

@@ -27,7 +27,7 @@ type Reservation struct {
 func (l *Limiter) Reserve(ctx context.Context, key string, estimate int) (*Reservation, error) {
 	op := store.Op{Target: store.Target{Limit: l.limit, Key: []byte(key)}, Cost: int64(estimate)}
 	op.AllowDebit()
-	result, err := l.decide(ctx, key, op, store.Charge)
+	result, err := l.decideRegardless(ctx, key, op, store.Charge)
 	r := new(Reservation)
 	if err == nil || errors.Is(err, ErrCostTooHigh) {
 		r.Decision = decisionOf(l.limit, &result)

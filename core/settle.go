@@ -112,6 +112,9 @@ func (c *call) leaveOpen(answer *Answer) {
 		s.outer, _ = c.req.src.Value(settlementKey{}).(*settlement)
 		answer.ctx = s
 	}
+	if g.shared && len(s.costs) > 0 {
+		g.open.add(s)
+	}
 }
 
 func (s *settlement) finish(status int, bytes int64, panicked bool) {
@@ -126,16 +129,26 @@ func (s *settlement) finish(status int, bytes int64, panicked bool) {
 	default:
 		status = cmp.Or(status, http.StatusOK)
 	}
+	s.settle(s.Context, func(c *openCost) int64 {
+		return int64(c.rule.Settle(Result{Status: status, Bytes: bytes, Cost: int(c.cost.Load())}))
+	})
+}
+
+// settle applies the final costs. Its caller must have closed the reservation.
+func (s *settlement) settle(ctx context.Context, finalCost func(*openCost) int64) {
+	if s.guard.shared {
+		defer s.guard.open.remove(s)
+	}
 	done := 0
 	defer func() { // if a Settle panics, slots are still freed, and the charges that are left stand
 		for i := done; i < len(s.costs); i++ {
 			s.changes[s.costs[i].change].Cost = 0
 		}
-		_ = s.apply(s.Context) // after a failure, the estimate stands, and a lease lapses
+		_ = s.apply(ctx) // the store reports a failure, and keeps what must not be lost
 	}()
 	for ; done < len(s.costs); done++ {
 		r, change := s.costs[done].rule, &s.changes[s.costs[done].change]
-		final := int64(r.Settle(Result{Status: status, Bytes: bytes, Cost: int(s.costs[done].cost.Load())}))
+		final := finalCost(&s.costs[done])
 		if final < 0 {
 			r.errorLog.Do(func() {
 				s.guard.log(slog.LevelError, "a final cost is negative, so the charge stands", slog.String("rule", r.Name), slog.Int64("cost", final))

@@ -1,6 +1,10 @@
 package core
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/weir-go/weir/internal/store"
+)
 
 // Status is a guard's or limiter's set-up, and its health on this instance.
 type Status struct {
@@ -14,6 +18,8 @@ type Status struct {
 	// sweeping included. Dropped counts the live ones lost to [WithMaxKeys] so far.
 	Keys    int
 	Dropped int64
+	// Backlog counts the keys with usage under a quota that the shared store has yet to receive.
+	Backlog int
 	// OutagePolicy is "LimitLocally", "FailOpen" or "FailClosed" for a shared store, and empty otherwise.
 	OutagePolicy string
 	// Login says that the guard is from [NewLoginGuard].
@@ -50,8 +56,8 @@ func (l *Limiter) Status() Status {
 
 func (e *engine) status(rules []RuleStatus) Status {
 	s := Status{Name: e.shownName(), Rules: rules, Shared: e.shared, Degraded: e.store.Degraded(), Keys: e.memory.Keys(), Dropped: e.memory.Dropped()}
-	if remote, ok := e.store.(interface{ OutagePolicy() string }); ok {
-		s.OutagePolicy = remote.OutagePolicy()
+	if remote, ok := e.store.(store.Remote); ok {
+		s.OutagePolicy, s.Backlog = remote.OutagePolicy(), remote.Backlog()
 	}
 	return s
 }

@@ -10,6 +10,7 @@
 package pgstore
 
 import (
+	"context"
 	"database/sql"
 	"time"
 
@@ -22,8 +23,11 @@ import (
 const defaultTimeout = 500 * time.Millisecond
 
 // Store is given to core.WithStore. Any number of limiters and guards can share
-// one. It needs no closing; close the database.
-type Store struct{ seal }
+// one. Call [Store.Close] before exit.
+type Store struct {
+	seal
+	client *remote.Client
+}
 
 type seal = store.Seal
 
@@ -41,8 +45,17 @@ func New(db *sql.DB, opts ...Option) *Store {
 	}
 	faults.Check("pgstore.New")
 
-	return &Store{rows.New(table{poolOf(db)}, config)}
+	client := remote.NewClient(config)
+	return &Store{rows.New(client, table{poolOf(db)}), client}
 }
+
+// Close is the last call before exit, once the server has shut down or given up on that. It settles
+// open requests at the cost that they have reported, frees this instance's slots, and sends the
+// backlog. It tries until ctx ends or, with no deadline, until five seconds pass without
+// progress. Its error then says how much is unsent, and it can be called again.
+//
+// It does not close the database. Afterwards, the outage policy decides every request.
+func (s *Store) Close(ctx context.Context) error { return s.client.Close(ctx) }
 
 // Option configures a [Store].
 type Option struct {
@@ -60,7 +73,7 @@ type OutagePolicy uint8
 
 const (
 	// LimitLocally applies each limit in this instance's memory, and is the
-	// default. A key that this instance knows to be blocked stays blocked.
+	// default. A key goes on from what the database last told this instance.
 	LimitLocally OutagePolicy = iota
 	// FailOpen admits everything. While the database is only overloaded, a key that
 	// this instance knows to be blocked stays blocked.

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -35,6 +36,8 @@ func (b *backend) Decide(ctx context.Context, ops []store.Op, mode store.Mode) (
 	}
 	answer, err := b.send(ctx, r)
 	if err != nil {
+		ops, late := slices.Clone(ops), answer.late
+		remote.IfLate(err, func() (remote.Reply, error) { return replayDecision(late(), "", ops, mode) })
 		return remote.Reply{}, err
 	}
 	reply, err := replayDecision(answer, r.slot, ops, mode)
@@ -46,8 +49,11 @@ func (b *backend) Decide(ctx context.Context, ops []store.Op, mode store.Mode) (
 	return reply, err
 }
 
-func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment) (remote.Reply, error) {
+func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment, mark remote.Mark) (remote.Reply, error) {
 	r := request{adjusts: true}
+	if mark.Sender != 0 {
+		r.mark(b.markOf(mark, changes[0].Target), mark)
+	}
 	for i := range changes {
 		a := &changes[i]
 		if a.Kind != store.Reset {
@@ -60,7 +66,7 @@ func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment) (remot
 	if err != nil {
 		return remote.Reply{}, err
 	}
-	return replayChanges(answer, r.slot, changes), nil
+	return replayChanges(answer, r.slot, changes, mark), nil
 }
 
 // reset adds the ops that forget a key. Slots are left to the requests that hold them.
@@ -95,7 +101,8 @@ func (b *backend) sendOnce(ctx context.Context, r *request) (answer, error) {
 		return p.call
 	})
 	if err != nil {
-		return answer{}, err
+		call, first, states := p.call, p.first, r.states
+		return answer{late: func() answer { return call.answerFrom(first, states) }}, err
 	}
 	return p.call.answerFrom(p.first, r.states), nil
 }

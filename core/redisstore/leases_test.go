@@ -45,7 +45,7 @@ func (b bare) Decide(ctx context.Context, ops []store.Op, out []store.Result, mo
 }
 
 func (b bare) Adjust(ctx context.Context, changes []store.Adjustment) (bool, error) {
-	reply, err := b.backend.Adjust(ctx, changes)
+	reply, err := b.backend.Adjust(ctx, changes, remote.Mark{})
 	return reply.Missed, cmp.Or(err, reply.Damage)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/store"
+	"github.com/weir-go/weir/internal/store/remote"
 )
 
 // A key's name is a stored format, and must not change:
@@ -82,6 +83,16 @@ func (b *backend) namesByDigest(t store.Target, digest []byte) names {
 	name = append(append(name, ':'), t.Limit.Rule.Name...)
 	state := string(append(append(name, ':'), suffix...))
 	return names{state, state[:len(state)-len(suffix)], state[:slotEnd], state[digestAt:][:digestLength]}
+}
+
+// markOf names a sender's mark. Among shards there is one in the slot of each key that it is sent with.
+func (b *backend) markOf(mark remote.Mark, first store.Target) names {
+	sender := fmt.Sprintf("%016x", mark.Sender)
+	slot := b.prefix + ":v1:{" + sender + "}"
+	if mark.Sharded {
+		slot = b.namesOf(first).slot
+	}
+	return names{state: slot + ":sent:" + sender, slot: slot}
 }
 
 // A digest has digestSize bytes, and so digestLength characters in base64.

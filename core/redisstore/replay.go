@@ -33,8 +33,9 @@ func replayDecision(a answer, slot string, ops []store.Op, mode store.Mode) (rem
 	return reply, nil
 }
 
-func replayChanges(a answer, slot string, changes []store.Adjustment) remote.Reply {
+func replayChanges(a answer, slot string, changes []store.Adjustment, mark remote.Mark) remote.Reply {
 	reply := remote.Reply{Now: a.now, States: make([]store.State, len(changes)), Damage: damageIn(a, slot)}
+	isNew := mark.Sender == 0 || a.next().allowed
 	for i := range changes {
 		change, s := &changes[i], &reply.States[i]
 		if change.Kind == store.Reset {
@@ -42,7 +43,7 @@ func replayChanges(a answer, slot string, changes []store.Adjustment) remote.Rep
 		}
 		limit := limitOf(change.Limit)
 		s.Algorithm, s.Usage = limit.algorithm, limit.usage(a.next().numbers, a.now, 0)
-		if change.Lease == 0 {
+		if isNew && change.Lease == 0 {
 			reply.Adjust(change, s)
 		}
 	}

@@ -68,7 +68,7 @@ func (c *call) add(r *request) (first int) {
 }
 
 func (c *call) answerFrom(first, states int) answer {
-	return answer{number(c.reply) * microsecond, c.reply[timeSize+first*stateSize:][:states*stateSize]}
+	return answer{now: number(c.reply) * microsecond, states: c.reply[timeSize+first*stateSize:][:states*stateSize]}
 }
 
 // payload is a call's argument. go-redis asks for its bytes only once it has a connection to

@@ -6,6 +6,7 @@
 package redisstore
 
 import (
+	"context"
 	"reflect"
 	"strings"
 	"time"
@@ -23,8 +24,11 @@ const (
 )
 
 // Store is given to core.WithStore. Any number of limiters and guards can share
-// one, and several can share a client. It needs no closing; close the client.
-type Store struct{ seal }
+// one, and several can share a client. Call [Store.Close] before exit.
+type Store struct {
+	seal
+	client *remote.Client
+}
 
 type seal = store.Seal
 
@@ -44,8 +48,16 @@ func New(client redis.UniversalClient, opts ...Option) *Store {
 	servers := newServers(client, s)
 	return &Store{store.NewSeal(func(ns store.Namespace) store.Store {
 		return servers.Open(ns, &backend{prefix: s.prefix, name: ns.Name, servers: servers})
-	})}
+	}), servers.Client}
 }
+
+// Close is the last call before exit, once the server has shut down or given up on that. It settles
+// open requests at the cost that they have reported, frees this instance's slots, and sends the
+// backlog. It tries until ctx ends or, with no deadline, until five seconds pass without
+// progress. Its error then says how much is unsent, and it can be called again.
+//
+// It does not close the client. Afterwards, the outage policy decides every request.
+func (s *Store) Close(ctx context.Context) error { return s.client.Close(ctx) }
 
 // Option configures a [Store].
 type Option struct {
@@ -87,7 +99,7 @@ type OutagePolicy uint8
 
 const (
 	// LimitLocally applies each limit in this instance's memory, and is the
-	// default. A key that this instance knows to be blocked stays blocked.
+	// default. A key goes on from what the server last told this instance.
 	LimitLocally OutagePolicy = iota
 	// FailOpen admits everything. While the server is only overloaded, a key that
 	// this instance knows to be blocked stays blocked.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/store"
+	"github.com/weir-go/weir/internal/store/remote"
 )
 
 // The script's one argument is a run of requests. Numbers are big-endian doubles, and flags are bytes.
@@ -24,7 +25,7 @@ import (
 
 const microsecond = 1000
 
-const verbDelete, verbList = 'd', 'L'
+const verbDelete, verbList, verbMark = 'd', 'L', 'm'
 
 var (
 	modeVerbs       = [...]byte{store.Peek: 'p', store.StrikeOnly: 's', store.ChargeOnly: 'o', store.Charge: 'c'}
@@ -133,7 +134,7 @@ func (r *request) adjust(a *store.Adjustment, n names, list string) {
 	}
 	r.add(&s)
 	r.states++
-	if refunds {
+	if refunds || a.Kind == store.Debit {
 		r.addNumbers(a.Receipt/microsecond, a.Receipt%microsecond)
 	}
 }
@@ -148,6 +149,13 @@ func (r *request) list(list, member names, span int64) {
 	r.add(&scriptOp{verb: verbList, names: list, limit: noLimit})
 	r.ops = append(r.ops, member.digest...)
 	r.addNumbers(span)
+}
+
+// mark adds the op that has the script skip the rest of the request, if it has seen it before.
+func (r *request) mark(n names, m remote.Mark) {
+	r.add(&scriptOp{verb: verbMark, names: n, limit: noLimit})
+	r.addNumbers(m.Number, m.KeepFor)
+	r.states++
 }
 
 // argument is the requests of one run of the script.
@@ -182,6 +190,8 @@ const timeSize, stateSize = 8, 2 + 3*8
 type answer struct {
 	now    int64
 	states string
+	// late is set in place of those if the call has failed. It reads a reply that comes after all.
+	late func() answer
 }
 
 // next takes the first state off.

@@ -114,15 +114,21 @@ func (l *Log) Debit(s LogState, now int64, req Request) LogState {
 	return s
 }
 
-// Refund takes a cost out of its charge's entry, unless that has left the window.
-// Only differences of totals matter, so it rewrites the shorter side of the entry.
+// Refund takes a cost out of its charge's entry, unless that has left the window. What
+// the entry lacks comes out of the next: a charge from a backlog is recorded late.
 func (l *Log) Refund(s LogState, now, cost, receipt int64) LogState {
-	head, at := int(s.head), s.firstAfter(receipt-1)
-	if receipt <= now || at == len(s.Entries) {
-		return s
+	used := s.unitsFrom(s.firstAfter(now))
+	owed := used - refunded(used, cost, l.n, maxCount)
+	for at := s.firstAfter(receipt - 1); owed > 0 && receipt > now && at < len(s.Entries); at = s.firstAfter(receipt - 1) {
+		returned := min(owed, s.Entries[at].Total-s.totalBefore(at))
+		s, owed = s.takeFrom(at, returned), owed-returned
 	}
-	used, held := s.unitsFrom(s.firstAfter(now)), s.Entries[at].Total-s.totalBefore(at)
-	returned := min(used-refunded(used, cost, l.n, maxCount), held)
+	return s
+}
+
+// takeFrom rewrites the shorter side of an entry, since only differences of totals matter.
+func (s LogState) takeFrom(at int, returned int64) LogState {
+	head, held := int(s.head), s.Entries[at].Total-s.totalBefore(at)
 	if at-head >= len(s.Entries)-1-at {
 		for i := at; i < len(s.Entries); i++ {
 			s.Entries[i].Total -= returned

@@ -37,6 +37,9 @@ func (k Kind) String() string { return kindNames[k] }
 // IsBucket reports whether [Bucket] implements the kind.
 func (k Kind) IsBucket() bool { return k == TokenBucket || k == LeakyMeter || k == LeakyBucket }
 
+// IsLog reports whether [Log] implements the kind.
+func (k Kind) IsLog() bool { return k == SlidingLog || k == StrictWindow }
+
 // Spec is a limit's numbers: N units per Per nanoseconds.
 type Spec struct {
 	Kind Kind

@@ -64,7 +64,7 @@ type Policy struct {
 
 // TurnOn gives a layer its rule in the store.
 func (p *Policy) TurnOn(layer Layer, rule *store.Rule) {
-	p.rules[layer], rule.ClampRefunds = rule, true
+	p.rules[layer], rule.CountsGuesses = rule, true
 	if layer.personal() {
 		rule.AllowOwners()
 	}

@@ -58,7 +58,7 @@ func (c *counter[S]) Decide(hash uint64, now int64, req algo.Request) algo.Verdi
 	}
 	after, v := c.limit.Decide(before, now, req)
 	if req.NoGrow && charges(req, v) {
-		c.memory.report(EntryBound, 0)
+		c.memory.Report(EntryBound, 0)
 	}
 	if at == nil && charges(req, v) {
 		at = c.insert(sh, tag, now)

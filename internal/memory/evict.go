@@ -57,7 +57,7 @@ func (t *Table[S]) evict(sh *shard[S], now int64) {
 		i, _ := sh.probe(v.tag)
 		t.remove(sh, i)
 	}
-	t.memory.report(KeyBound, len(victims))
+	t.memory.Report(KeyBound, len(victims))
 }
 
 func byRank(a, b victim) int {

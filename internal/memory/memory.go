@@ -19,8 +19,9 @@ type Bound uint32
 
 // The bounds.
 const (
-	KeyBound   Bound = 1 << iota // live keys are dropped at it
-	EntryBound                   // logs cannot grow at it
+	KeyBound     Bound = 1 << iota // live keys are dropped at it
+	EntryBound                     // logs cannot grow at it
+	BacklogBound                   // usage that a server has not received is dropped at it
 )
 
 // Memory is the tables of one limiter or guard, with their clock and hash seed.
@@ -112,6 +113,9 @@ func (m *Memory) Keys() int {
 	return total
 }
 
+// MaxKeys is the cap on a table.
+func (m *Memory) MaxKeys() int { return m.maxKeys }
+
 // Dropped counts the live keys lost to the cap so far.
 func (m *Memory) Dropped() int64 { return m.dropped.Load() }
 
@@ -125,7 +129,7 @@ func (m *Memory) Tidy(now int64) {
 func (m *Memory) tidy(now int64) {
 	m.sweeper.step(*m.tables.Load(), now)
 	unreported := Bound(m.unreported.Swap(0))
-	for _, bound := range [...]Bound{KeyBound, EntryBound} {
+	for _, bound := range [...]Bound{KeyBound, EntryBound, BacklogBound} {
 		if unreported&bound != 0 {
 			m.reached(bound)
 		}
@@ -139,9 +143,9 @@ func (m *Memory) SetExpendable(expendable bool) {
 	}
 }
 
-// report has the next Tidy say that a bound was reached, at the price of some live keys.
-func (m *Memory) report(bound Bound, dropped int) {
-	if !m.expendable.Load() {
+// Report has the next Tidy say that a bound was reached, at the price of some live keys.
+func (m *Memory) Report(bound Bound, dropped int) {
+	if !m.expendable.Load() || bound == BacklogBound {
 		m.dropped.Add(int64(dropped))
 		m.unreported.Or(uint32(bound))
 	}

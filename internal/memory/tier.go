@@ -140,7 +140,7 @@ func (c *tier[S]) regrown(before, after S, atBound bool) {
 		c.entries.Add(int64(change))
 	}
 	if atBound {
-		c.memory.report(EntryBound, 0)
+		c.memory.Report(EntryBound, 0)
 	}
 }
 

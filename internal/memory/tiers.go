@@ -123,7 +123,7 @@ func (t *Tiers) dropOne(k *keyUsage, now int64) {
 	t.extra.Add(-1)
 	t.entries.Add(-int64(worst.size()))
 	if least.used > 0 {
-		t.memory.report(KeyBound, 1)
+		t.memory.Report(KeyBound, 1)
 	}
 }
 

@@ -7,7 +7,8 @@ type Adjustment struct {
 	Target
 	Cost int64
 	// Receipt is when the key would have had its whole allowance back, just after
-	// the charge. The algorithm finds the charge by it.
+	// the charge. The algorithm finds the charge by it. A server drops a Debit from
+	// its Receipt on, if it has one.
 	Receipt   int64
 	Lease     uint64
 	Kind      AdjustmentKind
@@ -37,7 +38,7 @@ func (op *Op) Undo(r *Result) Adjustment {
 		a.Kind, a.Lease = Release, r.Lease
 	} else if limit.Queues() || r.Wait > 0 { // closing a gap in front of a waiter would break the pace
 		a.Kind = Cancel
-	} else if limit.Rule.ClampRefunds && limit.Kind.IsBucket() {
+	} else if limit.Rule.CountsGuesses && limit.Kind.IsBucket() {
 		// Other refunds may have made this unit the next to drain, one interval after its charge.
 		a.Receipt = min(a.Receipt, r.Now+(limit.Per+limit.N-1)/limit.N)
 	}
@@ -59,8 +60,7 @@ func UndoAll(dst []Adjustment, ops []Op, results []Result) []Adjustment {
 	for i := range ops {
 		a := ops[i].Undo(&results[i])
 		a.Key, a.Colocate, a.Owner = keep(a.Key), keep(a.Colocate), keep(a.Owner)
-		// A call that failed open may have been charged all the same, and must not be charged twice.
-		if !results[i].Charged && (a.DecidedBy != FailedOpen || ops[i].CheckOnly) {
+		if !results[i].Charged {
 			a.Cost = 0
 		}
 		dst = append(dst, a)
@@ -73,7 +73,7 @@ func (a *Adjustment) Settle(cost int64) {
 	switch {
 	case a.Kind == Release:
 	case cost > a.Cost:
-		a.Kind, a.Cost = Debit, cost-a.Cost
+		a.Kind, a.Cost, a.Receipt = Debit, cost-a.Cost, 0
 	default:
 		a.Cost -= cost
 	}

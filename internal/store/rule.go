@@ -16,8 +16,9 @@ type Rule struct {
 	Penalty *algo.Penalty
 	// Tiered says that the rule can have tiers, even if this instance has met none.
 	Tiered bool
-	// ClampRefunds keeps overlapping refunds to a bucket from ever enlarging a burst.
-	ClampRefunds bool
+	// CountsGuesses says that the rule limits attempts, not usage. Overlapping refunds to a
+	// bucket then never enlarge a burst, and an outage leaves no backlog.
+	CountsGuesses bool
 
 	memory  *memory.Memory
 	strikes *memory.Table[algo.PenaltyState]

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -23,6 +24,17 @@ type Namespace struct {
 	Report func(latency time.Duration, err error)
 	// Log is for errors that no request is there to take.
 	Log func(error)
+	// SettleOpen is called when the store is closed. It settles the requests in progress, and counts those that it is still waiting for.
+	SettleOpen func(context.Context) (left int)
+}
+
+// Remote is a namespace's part of a shared store.
+type Remote interface {
+	Store
+	// OutagePolicy is the name of the policy's constant.
+	OutagePolicy() string
+	// Backlog counts the keys with usage that the server has not confirmed.
+	Backlog() int
 }
 
 // Shared is a store that keeps many namespaces. Only a [Seal] implements it.

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/weir-go/weir/internal/algo"
@@ -62,6 +63,11 @@ type Target struct {
 	// for as long as it has usage or strikes. Each rule has lists of its own, and
 	// they never affect a decision. See [Rule.AllowOwners].
 	Owner []byte
+}
+
+// Clone copies the keys, since the memory of an op is reused by the next request.
+func (t Target) Clone() Target {
+	return Target{t.Limit, bytes.Clone(t.Key), bytes.Clone(t.Colocate), bytes.Clone(t.Owner)}
 }
 
 // Shard returns the key that chooses the target's shard.

@@ -1,22 +1,31 @@
 -- The changes that are not decisions; see store.Adjustment.
 
-local REFUND, CANCEL, DEBIT, DELETE, LIST = 'r', 'x', '+', 'd', 'L'
+local REFUND, CANCEL, DEBIT, DELETE, LIST, MARK = 'r', 'x', '+', 'd', 'L', 'm'
 local RENEW, RELEASE, REVOKE = 'N', 'R', 'M'
 
 -- parse reads the fields that only one verb has.
 local function parse(op)
-  if op.verb == REFUND or op.verb == CANCEL then
+  if op.verb == REFUND or op.verb == CANCEL or op.verb == DEBIT then
     op.receipt, op.receiptNanos, at = unpackFrom('>dd', input, at)
   elseif op.verb == LIST then
     op.newMember, op.listFor, at = unpackFrom('>c22d', input, at)
+  elseif op.verb == MARK then
+    op.number, op.keepFor, at = unpackFrom('>dd', input, at)
   end
+end
+
+-- A mark's key holds its sender's latest number; see remote.Mark.
+local mark = {}
+
+function mark.check(op)
+  local value = read('GET', op.key)
+  return not value or decode('>Bd', 9, value) < op.number, 0, 0, 0
 end
 
 -- changeUsage returns how long the state now lives, if it has grown.
 local function changeUsage(op)
-  check(op.algorithm, op, 0)
   if op.verb == DEBIT then
-    return op.cost > 0 and op.algorithm.debit(op)
+    return op.cost > 0 and (op.receipt == 0 or now < op.receipt) and op.algorithm.debit(op)
   elseif op.verb == RENEW then
     return op.algorithm.charge(op)
   elseif op.verb == RELEASE or op.verb == REVOKE then
@@ -29,11 +38,18 @@ local function changeUsage(op)
   end
 end
 
+-- run only reads the keys of a request whose mark it has seen.
 local function run(count)
+  local isNew = true
   for i = 1, count do
     local op = ops[i]
     takeKeys(op)
-    if op.verb == LIST then
+    if op.verb == MARK then
+      isNew = check(mark, op)
+      if isNew then
+        save(op.key, op.keepFor, '>Bd', op.number)
+      end
+    elseif op.verb == LIST then
       pcall(use(members).add, op.key, op.newMember, op.listFor)
     elseif op.verb == DELETE then
       call('DEL', op.key)
@@ -41,7 +57,8 @@ local function run(count)
         tryCall('ZREM', op.list, op.member)
       end
     else
-      local ttl = changeUsage(op)
+      check(op.algorithm, op, 0)
+      local ttl = isNew and changeUsage(op)
       if ttl and op.tier then
         use(tiers).extend(op, ttl)
       end

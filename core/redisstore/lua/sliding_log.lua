@@ -109,18 +109,15 @@ local function debit(op)
   return ttl
 end
 
--- refund takes a cost out of the entry that leaves the window at the receipt.
-local function refund(op)
+-- takeFromOne returns what it has taken of some units, from the first entry that is in the window until the receipt.
+local function takeFromOne(op, owed)
   local left = op.receiptNanos - since(op.receipt)
   if left <= 0 or op.firstLive == op.length or timeLeft(op, op.newest) < left then
-    return
+    return 0
   end
   local at = search(op, op.firstLive, function(stamp) return timeLeft(op, stamp) >= left end)
   local stamp, held, total = entry(op, at)
-  local returned = math.min(op.used - refunded(op.used, op.cost, op.capacity, MAX_COUNT), held)
-  if returned == 0 then
-    return
-  end
+  local returned = math.min(owed, held)
   -- Only differences of totals matter, so the shorter side of the entry is rewritten.
   local first, last, change, from = 0, at - 1, returned, 1
   if at >= op.length - 1 - at then
@@ -134,6 +131,18 @@ local function refund(op)
   call('LSET', op.key, at, rest)
   if returned == held then
     call('LREM', op.key, from, rest)
+  end
+  return returned
+end
+
+local function refund(op)
+  local owed = op.used - refunded(op.used, op.cost, op.capacity, MAX_COUNT)
+  while owed > 0 do
+    local returned = takeFromOne(op, owed)
+    owed = returned > 0 and owed - returned or 0
+    if owed > 0 then
+      check(op, 0)
+    end
   end
 end
 

@@ -10,8 +10,10 @@ import (
 // Backend is one namespace's state on a server. Each of its round trips goes through
 // that server's [Breaker], whose error it returns. Its methods are those of a [store.Store].
 type Backend interface {
+	// Decide gives its error to [IfLate].
 	Decide(ctx context.Context, ops []store.Op, mode store.Mode) (Reply, error)
-	Adjust(ctx context.Context, changes []store.Adjustment) (Reply, error)
+	// Adjust skips the changes if the server has seen their mark. The reply still has their states.
+	Adjust(ctx context.Context, changes []store.Adjustment, mark Mark) (Reply, error)
 	Tiers(ctx context.Context, t store.Target) (all []algo.Spec, last algo.Spec, err error)
 	PeekMembers(ctx context.Context, op store.Op) ([]store.Result, error)
 	ResetMembers(ctx context.Context, t store.Target) error
@@ -40,6 +42,9 @@ func (r *Reply) Decide(ops []store.Op, mode store.Mode) {
 
 // Adjust applies a refund, a cancel or a debit to its key's state, and reports whether that changed.
 func (r *Reply) Adjust(a *store.Adjustment, s *store.State) bool {
+	if a.Kind == store.Debit && a.Receipt > 0 && a.Receipt <= r.Now {
+		return false
+	}
 	if a.Kind == store.Debit {
 		s.Usage = s.Algorithm.Debit(s.Usage, r.Now, algo.Request{Cost: a.Cost})
 		return true

@@ -36,6 +36,7 @@ type Server interface {
 // meanwhile. Any other error may be one connection's or one key's, so it opens the breaker
 // only if a probe fails too. Probes then go on until one succeeds, which closes it.
 type Breaker struct {
+	client *Client
 	clock  *Clock
 	server Server
 
@@ -47,7 +48,9 @@ type Breaker struct {
 }
 
 // NewBreaker returns a closed breaker.
-func (c *Client) NewBreaker(server Server) *Breaker { return &Breaker{clock: c.Clock, server: server} }
+func (c *Client) NewBreaker(server Server) *Breaker {
+	return &Breaker{client: c, clock: c.Clock, server: server}
+}
 
 // Degraded reports whether the breaker is open, or a call has just failed.
 func (b *Breaker) Degraded() bool {
@@ -61,6 +64,8 @@ func (b *Breaker) Call(ctx context.Context, near string, send func() Trip) error
 	switch outage := b.outage.Load(); {
 	case ctx.Err() != nil:
 		return &Failure{cause: ctx.Err(), left: true}
+	case b.client.closed.Load() && ctx.Value(closingKey{}) == nil:
+		return &Failure{cause: errClosed, skipped: true}
 	case outage != nil:
 		return &Failure{cause: *outage, skipped: true}
 	case by != nil && b.clock.Now() >= by.at:
@@ -106,7 +111,7 @@ func (w wait) await(ctx context.Context) error {
 		rest := w
 		rest.by = nil
 		go func() { _ = rest.await(context.Background()) }() // or callers with short deadlines would hide an outage
-		return &Failure{cause: ctx.Err(), left: true, InDoubt: true}
+		return &Failure{cause: ctx.Err(), left: true, InDoubt: true, trip: w.trip}
 	}
 	if !w.extended && w.trip.Connecting() {
 		more := handshakeTimeouts * w.clock.timeout
@@ -147,7 +152,7 @@ func (w *wait) timedOut() error {
 		w.open(cause)
 		w.startProbing(w.near)
 	}
-	return &Failure{cause: cause, InDoubt: !w.trip.Withdraw()}
+	return &Failure{cause: cause, InDoubt: !w.trip.Withdraw(), trip: w.trip}
 }
 
 func (b *Breaker) noteFailure() {

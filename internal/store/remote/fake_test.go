@@ -1,6 +1,7 @@
 package remote_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -42,7 +43,7 @@ func run(t *testing.T, policy remote.Policy, test func(*instance)) {
 	synctest.Test(t, func(t *testing.T) {
 		in := &instance{T: t, server: new(fakeserver.Server), memory: memory.New(nil, 1000, func(memory.Bound) {})}
 		in.link = in.server.Connect(remote.Config{Timeout: timeout, Policy: policy}, in.fate)
-		in.Store = store.Open(in.link, store.Namespace{Memory: in.memory, Report: in.report, Log: in.log})
+		in.Store = store.Open(in.link, store.Namespace{Memory: in.memory, Report: in.report, Log: in.log, SettleOpen: func(context.Context) int { return 0 }})
 		test(in)
 		in.heal()
 		time.Sleep(time.Minute) // for calls that are still on their way

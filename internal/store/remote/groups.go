@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -133,11 +132,16 @@ func (g *groups) Adjust(ctx context.Context, changes []store.Adjustment) (missed
 
 // byShard splits the indexes of some targets into those that one call can reach.
 func byShard[T interface{ Shard() []byte }](backend Backend, targets []T) (groups [][]int) {
-	sharded := backend.Sharded()
+	sharded, groupOf := backend.Sharded(), map[string]int{}
 	for i := range targets {
-		at := slices.IndexFunc(groups, func(g []int) bool { return !sharded || bytes.Equal(targets[g[0]].Shard(), targets[i].Shard()) })
-		if at < 0 {
+		var shard []byte
+		if sharded {
+			shard = targets[i].Shard()
+		}
+		at, ok := groupOf[string(shard)]
+		if !ok {
 			at, groups = len(groups), append(groups, nil)
+			groupOf[string(shard)] = at
 		}
 		groups[at] = append(groups[at], i)
 	}

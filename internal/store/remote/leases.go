@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"bytes"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -27,6 +26,8 @@ type leases struct {
 
 	mu   sync.Mutex
 	byID map[uint64]*lease
+	// confirmed is the leases whose release the server has just confirmed, oldest first.
+	confirmed []*lease
 	// renewing says that a round of renewals is running, or that a timer will start one.
 	renewing bool
 }
@@ -42,6 +43,8 @@ type lease struct {
 	inMemory, onServer bool
 	// racing says that a call which takes or renews the lease may still be on its way.
 	racing bool
+	// repeating says that the server has confirmed its release once.
+	repeating bool
 }
 
 // change is what to tell the server.
@@ -96,7 +99,7 @@ func (ls *leases) Decide(ctx context.Context, ops []store.Op, out []store.Result
 func (ls *leases) hold(op *store.Op, r *store.Result) {
 	byServer := r.Charged && r.DecidedBy == store.ByStore
 	l := &lease{
-		Target: store.Target{Limit: op.Limit, Key: bytes.Clone(op.Key), Colocate: bytes.Clone(op.Colocate)}, id: op.Lease, units: op.Cost,
+		Target: op.Clone(), id: op.Lease, units: op.Cost,
 		due: time.Now(), inMemory: r.Charged, onServer: byServer || r.InDoubt, racing: r.InDoubt,
 	}
 	if byServer {
@@ -161,9 +164,15 @@ func (ls *leases) send(ctx context.Context, changes []store.Adjustment) (missed 
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for _, a := range changes {
-		if l := ls.byID[a.Lease]; a.Kind != store.Renew {
-			delete(ls.byID, a.Lease)
-		} else if l != nil && l.released.IsZero() {
+		switch l := ls.byID[a.Lease]; {
+		case l == nil:
+		case a.Kind != store.Renew:
+			delete(ls.byID, l.id)
+			if !l.repeating {
+				l.due, l.repeating = time.Now().Add(repeatAfter), true
+				ls.confirmed = append(ls.confirmed, l)
+			}
+		case l.released.IsZero():
 			l.due = time.Now().Add(renewEvery)
 		}
 	}

@@ -70,13 +70,15 @@ func TestLongRequestKeepsItsLease(t *testing.T) {
 	})
 }
 
-func TestShortRequestIsTwoCalls(t *testing.T) {
+func TestShortRequestIsTwoCallsAndItsReleaseIsRepeatedOnce(t *testing.T) {
 	runLeases(t, remote.LimitLocally, func(in *instance) {
 		release := in.take(in.slots("k", 1))
 		time.Sleep(4500 * time.Millisecond)
 		testkit.NoError(in, errors.Join(release(), release()))
-		time.Sleep(time.Minute)
+		time.Sleep(2 * time.Second)
 		testkit.Equal(in, "calls", in.calls(), "charge k, adjust k")
+		time.Sleep(time.Minute)
+		testkit.Equal(in, "later calls", in.calls(), "adjust k")
 		_, revoked := in.server.Slots()
 		testkit.Equal(in, "marks on the server", revoked, 0)
 	})

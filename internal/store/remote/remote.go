@@ -1,5 +1,5 @@
 // Package remote turns a server into a store. It adds what every server needs: a memory
-// of floods, charging across shards, leases, an outage policy, a timeout and a breaker.
+// of floods, charging across shards, leases, an outage policy, a backlog, a timeout and a breaker.
 // [Client.Open] shows the order in which an op meets them.
 package remote
 
@@ -8,6 +8,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-go/weir/internal/algo"
@@ -41,10 +43,15 @@ func (c *Config) SetPolicy(faults *problems.List, policy Policy) {
 type Client struct {
 	Config
 	Clock *Clock
+
+	namespaces sync.Map // of struct{} by weak.Pointer[namespace]
+	closed     atomic.Bool
 }
 
 // NewClient returns a client with no namespaces.
-func NewClient(config Config) *Client { return &Client{config, newClock(config.Timeout)} }
+func NewClient(config Config) *Client {
+	return &Client{Config: config, Clock: newClock(config.Timeout)}
+}
 
 // A stage is one step of the way to a server. It answers an op, or passes it to the next.
 type stage interface {
@@ -56,23 +63,33 @@ type stage interface {
 func (c *Client) Open(ns store.Namespace, backend Backend) store.Store {
 	local := store.Local{Memory: ns.Memory}
 	server := &server{backend: backend, local: local, observer: ns.Report} // the backend passes a Breaker
-	policy := &policy{next: server, Policy: c.Policy, local: local}
+	backlog := &backlog{next: server, client: c, memory: ns.Memory, log: ns.Log, byRule: map[*store.Rule]*accounts{}}
+	policy := &policy{next: backlog, Policy: c.Policy, local: local}
 	leases := &leases{next: policy, backend: backend, local: local, countsLocally: c.Policy == LimitLocally, log: ns.Log}
 	groups := &groups{next: leases, backend: backend, clock: c.Clock}
 	floods := newFloods(groups, ns.Memory)
-	return &namespace{floods: floods, policy: policy, server: server}
+	n := &namespace{floods, leases, policy, backlog, server, ns.SettleOpen}
+	c.track(n)
+	return n
 }
 
-// namespace adds to the stages the calls that only Lookup and Unblock make.
+// namespace is its first stage, and the calls that only Lookup, Unblock and Status make.
 type namespace struct {
 	*floods
-	policy *policy
-	server *server
+	leases  *leases
+	policy  *policy
+	backlog *backlog
+	server  *server
+
+	settleOpen func(context.Context) int
 }
 
-func (n *namespace) Degraded() bool { return n.server.backend.Degraded() }
+func (n *namespace) Degraded() bool {
+	return n.backlog.client.closed.Load() || n.server.backend.Degraded()
+}
 
-// OutagePolicy is the name of the policy's constant.
+func (n *namespace) Backlog() int { return int(n.backlog.size.Load()) }
+
 func (n *namespace) OutagePolicy() string {
 	return [...]string{"LimitLocally", "FailOpen", "FailClosed"}[n.policy.Policy]
 }
@@ -83,7 +100,7 @@ func (n *namespace) Tiers(ctx context.Context, t store.Target) (all []algo.Spec,
 	all, last, err = n.server.backend.Tiers(ctx, t)
 	err = n.server.report(start, nil, err)
 	if err != nil && !n.policy.covers(err) {
-		return nil, last, err
+		return nil, last, plain(err)
 	}
 	local, lastLocal, _ := n.server.local.Tiers(ctx, t)
 	return slices.Concat(all, local), cmp.Or(last, lastLocal), nil
@@ -96,7 +113,7 @@ func (n *namespace) PeekMembers(ctx context.Context, op store.Op) ([]store.Resul
 	err = n.server.report(start, nil, err)
 	switch {
 	case !n.policy.covers(err):
-		return results, err
+		return results, plain(err)
 	case n.policy.Policy == FailOpen:
 		return nil, nil
 	}
@@ -114,7 +131,7 @@ func (n *namespace) ResetMembers(ctx context.Context, t store.Target) error {
 	if err == nil {
 		err = n.server.local.ResetMembers(ctx, t)
 	}
-	return n.server.report(start, nil, err)
+	return plain(n.server.report(start, nil, err))
 }
 
 func unavailable(err error) bool { return errors.Is(err, store.ErrUnavailable) }

@@ -15,6 +15,9 @@ const (
 	renewEvery = 5 * time.Second
 	// roundEvery is also how soon a renewal or a release is tried again.
 	roundEvery = time.Second
+	// repeatAfter is when a release is sent once more. In a failover, the old primary
+	// goes on confirming for a moment what the new one will never hear of.
+	repeatAfter = 3 * time.Second
 	// renewAtOnce keeps a round from holding up the requests that share its server.
 	renewAtOnce = 256
 )
@@ -22,24 +25,48 @@ const (
 // renew is one round: it sends the renewals and releases that are due. It starts
 // the timer for the next only if leases remain.
 func (ls *leases) renew() {
-	for some := range slices.Chunk(ls.due(), renewAtOnce) {
-		changes := ls.sending(some)
-		var calls sync.WaitGroup
-		for _, group := range byShard(ls.backend, changes) {
-			calls.Go(func() {
-				background.Run(ls.log, func() { _, _ = ls.send(context.Background(), pick(changes, group)) }) // the next round tries again
-			})
-		}
-		calls.Wait()
-	}
+	ls.tell(context.Background(), ls.due())
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	ls.renewing = len(ls.byID) > 0
+	ls.renewing = len(ls.byID)+len(ls.confirmed) > 0
 	if ls.renewing {
 		time.AfterFunc(roundEvery, ls.renew)
 	} else {
-		ls.byID = nil // a map never shrinks
+		ls.byID, ls.confirmed = nil, nil // a map never shrinks
 	}
+}
+
+// tell sends the server what it should know of some leases. After a failure they stay due.
+func (ls *leases) tell(ctx context.Context, ids []uint64) {
+	for some := range slices.Chunk(ids, renewAtOnce) {
+		changes := ls.sending(some)
+		var calls sync.WaitGroup
+		for _, group := range byShard(ls.backend, changes) {
+			calls.Go(func() { background.Run(ls.log, func() { _, _ = ls.send(ctx, pick(changes, group)) }) })
+		}
+		calls.Wait()
+	}
+}
+
+// releaseAll returns how many releases the server has still not confirmed.
+func (ls *leases) releaseAll(ctx context.Context) (left int64) {
+	ids := ls.unconfirmed()
+	for _, id := range ids {
+		ls.release(id)
+	}
+	ls.tell(ctx, ids)
+	return int64(len(ls.unconfirmed()))
+}
+
+func (ls *leases) unconfirmed() (ids []uint64) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for id, l := range ls.byID {
+		if !l.repeating {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // due gives up on a release once its lease has lapsed anyway.
@@ -47,6 +74,9 @@ func (ls *leases) due() (ids []uint64) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	now := time.Now()
+	for len(ls.confirmed) > 0 && !ls.confirmed[0].due.After(now) {
+		ls.byID[ls.confirmed[0].id], ls.confirmed = ls.confirmed[0], ls.confirmed[1:]
+	}
 	for id, l := range ls.byID {
 		if !l.released.IsZero() && now.Sub(l.released) > LeaseTerm {
 			delete(ls.byID, id)

@@ -31,9 +31,9 @@ func (s *server) Decide(ctx context.Context, ops []store.Op, out []store.Result,
 	return s.report(start, reply.Damage, nil)
 }
 
-func (s *server) Adjust(ctx context.Context, changes []store.Adjustment) (missed bool, _ error) {
+func (s *server) adjust(ctx context.Context, changes []store.Adjustment, mark Mark) (missed bool, _ error) {
 	start, asked := time.Now(), s.local.Memory.Now()
-	reply, err := s.backend.Adjust(ctx, changes)
+	reply, err := s.backend.Adjust(ctx, changes, mark)
 	if err != nil {
 		return false, s.report(start, nil, err)
 	}
@@ -54,13 +54,12 @@ func (s *server) heard(reply *Reply, asked int64) {
 	s.local.Memory.SetExpendable(true)
 }
 
-// report tells the observer how a call went, and returns its error as a user may see it.
+// report tells the observer how a call went, and returns its error.
 func (s *server) report(start time.Time, damage, err error) error {
 	switch failure := failureOf(err); {
 	case err == nil:
 		s.observer(time.Since(start), damage)
-	case failure.left:
-		return failure.cause // which says nothing of the server
+	case failure.left: // which says nothing of the server
 	case failure.skipped:
 		s.observer(0, err)
 	default:

@@ -3,6 +3,7 @@ package rows
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"maps"
@@ -26,7 +27,11 @@ func (b *backend) Degraded() bool { return b.breaker.Degraded() }
 
 // keyOf is a stored format. what is 'k' for a client's key, and 'o' for an owner's list.
 func (b *backend) keyOf(rule *store.Rule, what byte, key []byte) Key {
-	sum := sha256.Sum256(append(append([]byte(b.name+"\x00"+rule.Name+"\x00"), what), key...))
+	return keyOf(append(append([]byte(b.name+"\x00"+rule.Name+"\x00"), what), key...))
+}
+
+func keyOf(name []byte) Key {
+	sum := sha256.Sum256(name)
 	return Key(hex.EncodeToString(sum[:16]))
 }
 
@@ -58,6 +63,7 @@ func (b *backend) ask(ctx context.Context, keys []Key, f func(records, *remote.R
 		}
 	})
 	if err != nil {
+		remote.IfLate(err, func() (remote.Reply, error) { return reply, nil })
 		return remote.Reply{}, err
 	}
 	return reply, nil
@@ -69,10 +75,23 @@ func (b *backend) Decide(ctx context.Context, ops []store.Op, mode store.Mode) (
 	return b.ask(ctx, keys, func(rows records, reply *remote.Reply) { rows.decide(places, ops, mode, reply) })
 }
 
-func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment) (remote.Reply, error) {
+func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment, mark remote.Mark) (remote.Reply, error) {
 	changes = slices.Clone(changes)
 	places, keys := b.placesOf(len(changes), func(i int) *store.Target { return &changes[i].Target })
-	return b.ask(ctx, keys, func(rows records, reply *remote.Reply) { rows.adjust(places, changes, reply) })
+	var sender Key
+	if mark.Sender != 0 {
+		sender = keyOf(binary.BigEndian.AppendUint64([]byte("\x00s"), mark.Sender))
+		keys = append(keys, sender)
+	}
+	return b.ask(ctx, keys, func(rows records, reply *remote.Reply) {
+		if sender == "" || rows[sender].mark(mark, reply.Now) {
+			rows.adjust(places, changes, reply)
+			return
+		}
+		for i, p := range places {
+			reply.States = append(reply.States, rows[p.row].state(changes[i].Limit, reply.Now))
+		}
+	})
 }
 
 func (b *backend) Tiers(ctx context.Context, t store.Target) (all []algo.Spec, last algo.Spec, _ error) {

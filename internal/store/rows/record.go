@@ -25,6 +25,8 @@ type record struct {
 	Last  string           `json:"last,omitempty"`
 	// Members is set in an owner's row only, and has the keys of other rows.
 	Members map[Key]entry `json:"members,omitempty"`
+	// Sent is set in a sender's row only, and has the number of its latest mark.
+	Sent entry `json:"sent,omitzero"`
 
 	// damaged says that part of the row could not be read, and starts afresh.
 	damaged bool
@@ -91,7 +93,10 @@ func (r *record) tidy(now int64) int64 {
 	if r.Strikes.Expires <= now {
 		r.Strikes = entry{}
 	}
-	expires := max(r.Strikes.Expires, prune(r.Counts, now), prune(r.Leases, now), prune(r.Tiers, now), prune(r.Members, now))
+	if r.Sent.Expires <= now {
+		r.Sent = entry{}
+	}
+	expires := max(r.Strikes.Expires, r.Sent.Expires, prune(r.Counts, now), prune(r.Leases, now), prune(r.Tiers, now), prune(r.Members, now))
 	if len(r.Tiers) == 0 {
 		r.Last = ""
 	}
@@ -165,6 +170,15 @@ func (r *record) strikes() algo.PenaltyState {
 		return algo.PenaltyState{Until: s[0], Strikes: s[1]}
 	}
 	return algo.PenaltyState{}
+}
+
+// mark records a sender's mark, and reports whether it is new.
+func (r *record) mark(m remote.Mark, now int64) bool {
+	if len(r.Sent.State) > 0 && r.Sent.State[0] >= m.Number {
+		return false
+	}
+	r.Sent = entry{[]int64{m.Number}, now + m.KeepFor}
+	return true
 }
 
 // reset leaves slots to the requests that hold them.

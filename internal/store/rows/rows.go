@@ -37,9 +37,8 @@ type Table interface {
 }
 
 // New returns the store on a table.
-func New(table Table, config remote.Config) store.Seal {
-	client := remote.NewClient(config)
-	q := &batcher{table: table, timeout: config.Timeout, sweeper: newSweeper(table)}
+func New(client *remote.Client, table Table) store.Seal {
+	q := &batcher{table: table, timeout: client.Timeout, sweeper: newSweeper(table)}
 	q.breaker = client.NewBreaker(q)
 	return store.NewSeal(func(ns store.Namespace) store.Store { return client.Open(ns, &backend{ns.Name, q}) })
 }

@@ -105,6 +105,7 @@ func (b backend) ask(ctx context.Context, call Call, work func() remote.Reply) (
 	var reply remote.Reply
 	err := b.breaker.Call(ctx, call.Key, func() remote.Trip { return b.start(call, func() { reply = work() }) })
 	if err != nil {
+		remote.IfLate(err, func() (remote.Reply, error) { return reply, nil })
 		return remote.Reply{}, err
 	}
 	return reply, nil
@@ -119,9 +120,9 @@ func (b backend) Decide(ctx context.Context, ops []store.Op, mode store.Mode) (r
 	return b.ask(ctx, Call{What: what, Key: string(ops[0].Key)}, func() remote.Reply { return b.server.Decide(b.name, ops, mode) })
 }
 
-func (b backend) Adjust(ctx context.Context, changes []store.Adjustment) (remote.Reply, error) {
+func (b backend) Adjust(ctx context.Context, changes []store.Adjustment, mark remote.Mark) (remote.Reply, error) {
 	changes = slices.Clone(changes)
-	return b.ask(ctx, Call{"adjust", string(changes[0].Key), changes}, func() remote.Reply { return b.server.Adjust(b.name, changes) })
+	return b.ask(ctx, Call{"adjust", string(changes[0].Key), changes}, func() remote.Reply { return b.server.AdjustOnce(b.name, changes, mark) })
 }
 
 // The server keeps no lists of tiers or members, so these calls only make their round trip.

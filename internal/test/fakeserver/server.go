@@ -18,10 +18,20 @@ type Server struct {
 	Sharded bool
 	// Ahead is how far its clock is from its clients'.
 	Ahead time.Duration
+	// IgnoresMarks is a fault, for showing that a test can fail: a retry then counts twice.
+	IgnoresMarks bool
 
-	mu   sync.Mutex
-	keys map[name]*entry
+	mu    sync.Mutex
+	keys  map[name]*entry
+	marks map[sender]mark
 }
+
+type sender struct {
+	id    uint64
+	shard string
+}
+
+type mark struct{ number, expires int64 }
 
 type name struct{ namespace, rule, key string }
 
@@ -93,11 +103,22 @@ func (s *Server) Decide(namespace string, ops []store.Op, mode store.Mode) remot
 
 // Adjust applies changes at once.
 func (s *Server) Adjust(namespace string, changes []store.Adjustment) remote.Reply {
+	return s.AdjustOnce(namespace, changes, remote.Mark{})
+}
+
+// AdjustOnce is Adjust, unless the server has seen the mark.
+func (s *Server) AdjustOnce(namespace string, changes []store.Adjustment, mark remote.Mark) remote.Reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	reply := remote.Reply{Now: s.now(), States: make([]store.State, len(changes))}
+	isNew := s.mark(mark, changes[0].Target, reply.Now)
 	for i, a := range changes {
-		switch e := s.entry(namespace, a.Target); a.Kind {
+		e := s.entry(namespace, a.Target)
+		if !isNew {
+			reply.States[i] = e.state(a.Limit, reply.Now)
+			continue
+		}
+		switch a.Kind {
 		case store.Reset:
 			clear(e.usage)
 			e.strikes = algo.PenaltyState{}
@@ -116,6 +137,22 @@ func (s *Server) Adjust(namespace string, changes []store.Adjustment) remote.Rep
 		}
 	}
 	return reply
+}
+
+// mark records a mark, and reports whether it is new.
+func (s *Server) mark(m remote.Mark, first store.Target, now int64) bool {
+	from := sender{id: m.Sender}
+	if m.Sharded {
+		from.shard = string(first.Shard())
+	}
+	if last := s.marks[from]; m.Sender != 0 && last.number >= m.Number && now < last.expires && !s.IgnoresMarks {
+		return false
+	}
+	if s.marks == nil {
+		s.marks = map[sender]mark{}
+	}
+	s.marks[from] = mark{m.Number, now + m.KeepFor}
+	return true
 }
 
 // Slots counts the units of all live leases, and the leases that are remembered as revoked.
@@ -137,5 +174,5 @@ func (s *Server) Slots() (held int64, revoked int) {
 func (s *Server) Restart() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.keys = nil
+	s.keys, s.marks = nil, nil
 }
