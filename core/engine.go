@@ -27,8 +27,8 @@ type engine struct {
 
 	observers atomic.Pointer[[]Observer]
 
-	keyWarning, entryWarning, backlogLog, damageLog, dropLog, costLog, backgroundLog throttle.Throttle
-	outageLog                                                                        outageLog
+	keyWarning, entryWarning, backlogLog, evictionLog, damageLog, dropLog, costLog, backgroundLog throttle.Throttle
+	outageLog                                                                                     outageLog
 }
 
 func (e *engine) start(s settings) {

@@ -82,9 +82,9 @@ type Event struct {
 // StoreEvent is one call to a shared store.
 type StoreEvent struct {
 	Guard string
-	// Latency is zero if no call was made, because the store is known to be out.
+	// Latency is zero if no call was made, as when the store is known to be out.
 	Latency time.Duration
-	// Err is nil, or wraps [ErrUnavailable], or says that stored state was damaged.
+	// Err is nil, or wraps [ErrUnavailable] or [ErrEvicted], or says that stored state was damaged.
 	Err error
 }
 

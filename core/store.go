@@ -16,6 +16,10 @@ import (
 // any outage; a decision returns it only from a store that fails closed.
 var ErrUnavailable = store.ErrUnavailable
 
+// ErrEvicted says, in a [StoreEvent], that Redis has dropped keys to free memory. A
+// client whose key was among them has its whole allowance back.
+var ErrEvicted = store.ErrEvicted
+
 // Store keeps state that a fleet shares. Packages redisstore and pgstore make one;
 // it cannot be implemented outside this module.
 type Store interface{ sealed }
@@ -36,6 +40,10 @@ func (e *engine) storeAnswered(latency time.Duration, err error) {
 	switch l := &e.outageLog; {
 	case errors.Is(err, store.ErrUnreadable):
 		e.damageLog.Do(func() { e.log(slog.LevelError, "stored state was damaged", slog.Any("error", err)) })
+	case errors.Is(err, ErrEvicted):
+		e.evictionLog.Do(func() {
+			e.log(slog.LevelError, "the store is evicting keys, which gives clients their allowance back", slog.Any("error", err))
+		})
 	case err != nil:
 		failure := err // so that only a failure allocates
 		l.failure.Store(&failure)

@@ -18,9 +18,9 @@ type guard struct {
 	core.Observable
 	name attribute.KeyValue
 
-	requests             byOutcome
-	rules                sync.Map // of *rule by name, since core.Guard.With can add one at any time
-	unavailable, damaged atomic.Int64
+	requests                      byOutcome
+	rules                         sync.Map // of *rule by name, since core.Guard.With can add one at any time
+	unavailable, damaged, evicted atomic.Int64
 }
 
 type rule struct {
@@ -41,9 +41,9 @@ func (g *guard) rule(name string) *rule {
 type metrics struct {
 	requests, decisions, challenges, errors, dropped metric.Int64ObservableCounter
 
-	keys         metric.Int64ObservableUpDownCounter
-	degraded     metric.Int64ObservableGauge
-	waits, calls metric.Float64Histogram
+	keys, backlog metric.Int64ObservableUpDownCounter
+	degraded      metric.Int64ObservableGauge
+	waits, calls  metric.Float64Histogram
 }
 
 func newMetrics(meter metric.Meter, guards map[string]*guard) (*metrics, error) {
@@ -66,15 +66,17 @@ func newMetrics(meter metric.Meter, guards map[string]*guard) (*metrics, error) 
 		requests:   counter("weir.requests", "{request}", "Requests, once each, by what became of them."),
 		decisions:  counter("weir.decisions", "{decision}", "Decisions of each rule. A dry run's outcomes start with dry_run_."),
 		challenges: counter("weir.challenges", "{challenge}", "Login attempts that were challenged, by the first rule to call for it."),
-		errors:     counter("weir.store.errors", "{error}", "Decisions and resets that the shared store failed, or found damaged."),
+		errors:     counter("weir.store.errors", "{error}", "Calls that the shared store failed, and times that it was found to have damaged or evicted keys."),
 		dropped:    counter("weir.dropped_keys", "{key}", "Live keys lost to the key cap."),
 		waits:      histogram("weir.queue.wait.duration", "Time that admitted requests waited for a turn.", 0.001, 4, 9),
 		calls:      histogram("weir.store.call.duration", "Time that calls to the shared store took.", 0.000125, 2, 13),
 	}
-	var keysErr, degradedErr error
+	var keysErr, backlogErr, degradedErr error
 	m.keys, keysErr = meter.Int64ObservableUpDownCounter("weir.key.count", metric.WithUnit("{key}"), metric.WithDescription("Keys in this instance's memory."))
+	m.backlog, backlogErr = meter.Int64ObservableUpDownCounter("weir.backlog.key.count", metric.WithUnit("{key}"),
+		metric.WithDescription("Keys with usage that the shared store has yet to receive."))
 	m.degraded, degradedErr = meter.Int64ObservableGauge("weir.degraded", metric.WithDescription("1 while the shared store's outage policy is deciding."))
-	if err := errors.Join(append(errs, keysErr, degradedErr)...); err != nil {
+	if err := errors.Join(append(errs, keysErr, backlogErr, degradedErr)...); err != nil {
 		return nil, err
 	}
 	_, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
@@ -82,7 +84,7 @@ func newMetrics(meter metric.Meter, guards map[string]*guard) (*metrics, error) 
 			m.collect(o, g)
 		}
 		return nil
-	}, m.requests, m.decisions, m.challenges, m.errors, m.dropped, m.keys, m.degraded)
+	}, m.requests, m.decisions, m.challenges, m.errors, m.dropped, m.keys, m.backlog, m.degraded)
 	return m, err
 }
 
@@ -108,9 +110,12 @@ func (m *metrics) called(g *guard, e core.StoreEvent) {
 	if e.Latency > 0 {
 		m.calls.Record(context.Background(), e.Latency.Seconds(), metric.WithAttributes(g.name))
 	}
-	if errors.Is(e.Err, core.ErrUnavailable) {
+	switch {
+	case errors.Is(e.Err, core.ErrUnavailable):
 		g.unavailable.Add(1)
-	} else if e.Err != nil {
+	case errors.Is(e.Err, core.ErrEvicted):
+		g.evicted.Add(1)
+	case e.Err != nil:
 		g.damaged.Add(1)
 	}
 }
@@ -129,6 +134,8 @@ func (m *metrics) collect(o metric.Observer, g *guard) {
 	if status.Shared {
 		observe(m.errors, g.unavailable.Load(), errorTypeKey.String("unavailable"))
 		observe(m.errors, g.damaged.Load(), errorTypeKey.String("damaged"))
+		observe(m.errors, g.evicted.Load(), errorTypeKey.String("evicted"))
+		observe(m.backlog, int64(status.Backlog))
 	}
 	for i := range g.requests {
 		observe(m.requests, g.requests[i].Load(), outcome(i).attribute(false))

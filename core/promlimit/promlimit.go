@@ -24,7 +24,7 @@ func New(all ...core.Observable) prometheus.Collector {
 	c := &collector{
 		all:        all,
 		challenges: counter("challenges_total", "Login attempts that were challenged, by the first rule to call for it.", "guard", "rule", "dry_run"),
-		errors:     counter("store_errors_total", "Decisions and resets that the shared store failed, or found damaged.", "guard", "kind"),
+		errors:     counter("store_errors_total", "Calls that the shared store failed, and times that it was found to have damaged or evicted keys.", "guard", "kind"),
 		waits:      histogram("queue_wait_seconds", "Time that admitted requests waited for a turn.", prometheus.ExponentialBuckets(0.001, 4, 9), "guard", "rule", "dry_run"),
 		latency:    histogram("store_latency_seconds", "Time that calls to the shared store took.", prometheus.ExponentialBuckets(0.000125, 2, 13), "guard"),
 	}
@@ -47,6 +47,7 @@ func histogram(name, help string, buckets []float64, labels ...string) *promethe
 var (
 	degraded = prometheus.NewDesc("weir_degraded", "1 while the shared store's outage policy is deciding.", []string{"guard"}, nil)
 	keysHeld = prometheus.NewDesc("weir_keys", "Keys in this instance's memory.", []string{"guard"}, nil)
+	backlog  = prometheus.NewDesc("weir_backlog_keys", "Keys with usage that the shared store has yet to receive.", []string{"guard"}, nil)
 	dropped  = prometheus.NewDesc("weir_dropped_keys_total", "Live keys lost to the key cap.", []string{"guard"}, nil)
 )
 
@@ -76,13 +77,17 @@ func (c *collector) observer(s core.Status, counts *counts) core.Observer {
 func (c *collector) storeObserver(guard string) func(core.StoreEvent) {
 	latency := c.latency.WithLabelValues(guard)
 	unavailable, damaged := c.errors.WithLabelValues(guard, "unavailable"), c.errors.WithLabelValues(guard, "damaged")
+	evicted := c.errors.WithLabelValues(guard, "evicted")
 	return func(e core.StoreEvent) {
 		if e.Latency > 0 {
 			latency.Observe(e.Latency.Seconds())
 		}
-		if errors.Is(e.Err, core.ErrUnavailable) {
+		switch {
+		case errors.Is(e.Err, core.ErrUnavailable):
 			unavailable.Inc()
-		} else if e.Err != nil {
+		case errors.Is(e.Err, core.ErrEvicted):
+			evicted.Inc()
+		case e.Err != nil:
 			damaged.Inc()
 		}
 	}
@@ -101,6 +106,7 @@ func (c *collector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- degraded
 	descs <- keysHeld
 	descs <- dropped
+	descs <- backlog
 }
 
 func (c *collector) Collect(metrics chan<- prometheus.Metric) {
@@ -113,6 +119,9 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.MustNewConstMetric(degraded, prometheus.GaugeValue, isDegraded, s.Name)
 		metrics <- prometheus.MustNewConstMetric(keysHeld, prometheus.GaugeValue, float64(s.Keys), s.Name)
 		metrics <- prometheus.MustNewConstMetric(dropped, prometheus.CounterValue, float64(s.Dropped), s.Name)
+		if s.Shared {
+			metrics <- prometheus.MustNewConstMetric(backlog, prometheus.GaugeValue, float64(s.Backlog), s.Name)
+		}
 	}
 	for _, vec := range c.vectors() {
 		vec.Collect(metrics)

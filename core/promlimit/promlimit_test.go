@@ -138,7 +138,7 @@ func TestKeysHeldAndDropped(t *testing.T) {
 
 func TestStoreHealth(t *testing.T) {
 	s := redistest.Start(t, redistest.Redis)
-	l := core.NewLimiter(core.SlidingLog(9, time.Hour), core.WithName("api"), core.WithLogger(new(testkit.Log).Logger()),
+	l := core.NewLimiter(core.SlidingLog(9, 24*time.Hour), core.WithName("api"), core.WithLogger(new(testkit.Log).Logger()),
 		core.WithStore(redisstore.New(s.Client(), redisstore.WithTimeout(time.Minute))))
 	scrape := watch(t, l)
 	_, _ = l.Allow(t.Context(), "k")
@@ -146,7 +146,8 @@ func TestStoreHealth(t *testing.T) {
 	s.Do("config set maxmemory 1")
 	_, _ = l.Allow(t.Context(), "k")
 	_, _ = l.Allow(t.Context(), "k")
-	testkit.Contains(t, scrape(), `weir_degraded{guard="api"} 1`, `kind="unavailable"} 2`)
+	testkit.Contains(t, scrape(), `weir_degraded{guard="api"} 1`, `weir_backlog_keys{guard="api"} 1`)
+	testkit.Lacks(t, scrape(), `kind="unavailable"} 0`)
 }
 
 func TestWrongUsePanics(t *testing.T) {

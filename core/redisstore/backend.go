@@ -104,5 +104,6 @@ func (b *backend) sendOnce(ctx context.Context, r *request) (answer, error) {
 		call, first, states := p.call, p.first, r.states
 		return answer{late: func() answer { return call.answerFrom(first, states) }}, err
 	}
+	q.watchEvictions(r.slot)
 	return p.call.answerFrom(p.first, r.states), nil
 }

@@ -16,8 +16,9 @@ const idleTime = 100 * time.Millisecond
 // batcher carries requests to one primary. A request leaves at once if a sender is
 // free; otherwise it joins those that are waiting, and they share a round trip.
 type batcher struct {
-	servers *servers
-	breaker *remote.Breaker
+	servers   *servers
+	breaker   *remote.Breaker
+	evictions evictions
 
 	mu   sync.Mutex
 	flow flow

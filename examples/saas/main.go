@@ -5,12 +5,17 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -37,12 +42,38 @@ func main() {
 	password := flag.String("password", "", "the password of the user and of the operator (default random)")
 	flag.Parse()
 
+	stopping, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(stopping, stop) // so that a second signal ends the process at once
+	if err := run(stopping, *addr, *redisAddr, cmp.Or(*password, rand.Text()), 10*time.Second); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// run serves until ctx ends, and then gives requests some time to finish.
+func run(ctx context.Context, addr, redisAddr, password string, grace time.Duration) (err error) {
 	var opts []core.Option
-	if *redisAddr != "" {
-		opts = append(opts, core.WithStore(redisstore.New(redis.NewClient(&redis.Options{Addr: *redisAddr}))))
+	if redisAddr != "" {
+		client := redis.NewClient(&redis.Options{Addr: redisAddr})
+		store := redisstore.New(client)
+		opts = append(opts, core.WithStore(store))
+		// Close bills the streams that outlast the grace, and gives up by itself if Redis is out.
+		defer func() { err = errors.Join(err, store.Close(context.Background()), client.Close()) }()
 	}
 	geocoder := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "51.48 N, 0.00 W") }))
-	s := service{newLimits(opts...), cmp.Or(*password, rand.Text()), geocoder.URL, 100 * time.Millisecond}
-	fmt.Printf(help, *addr, s.password)
-	log.Fatal(http.ListenAndServe(*addr, s.routes()))
+	defer geocoder.Close()
+	server := &http.Server{Addr: addr, Handler: service{newLimits(opts...), password, geocoder.URL, 100 * time.Millisecond}.routes()}
+	failed := make(chan error, 1)
+	go func() { failed <- server.ListenAndServe() }()
+	fmt.Printf(help, addr, password)
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	finishing, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	if server.Shutdown(finishing) != nil {
+		log.Print("some requests are still running")
+	}
+	return nil
 }

@@ -13,6 +13,8 @@ var (
 	ErrUnavailable = errors.New("weir: the store is unavailable")
 	// ErrUnreadable says that a shared store started a key afresh.
 	ErrUnreadable = errors.New("weir: a key's stored state could not be read, so it starts afresh")
+	// ErrEvicted says that a server has dropped keys to free memory.
+	ErrEvicted = errors.New("weir: the store has evicted keys")
 )
 
 // Namespace is a limiter or guard, as a shared store sees it.

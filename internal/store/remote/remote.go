@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/background"
 	"github.com/weir-go/weir/internal/problems"
 	"github.com/weir-go/weir/internal/store"
 )
@@ -51,6 +52,13 @@ type Client struct {
 // NewClient returns a client with no namespaces.
 func NewClient(config Config) *Client {
 	return &Client{Config: config, Clock: newClock(config.Timeout)}
+}
+
+// Warn tells every namespace of trouble that is no call's own.
+func (c *Client) Warn(err error) {
+	for n := range c.eachNamespace {
+		background.Run(n.backlog.log, func() { n.server.observer(0, err) })
+	}
 }
 
 // A stage is one step of the way to a server. It answers an op, or passes it to the next.

@@ -42,6 +42,7 @@ var inPromlimit = map[string]string{
 	"weir.store.errors {error} counter":    "weir_store_errors_total",
 	"weir.degraded  gauge":                 "weir_degraded",
 	"weir.key.count {key} up-down":         "weir_keys",
+	"weir.backlog.key.count {key} up-down": "weir_backlog_keys",
 	"weir.dropped_keys {key} counter":      "weir_dropped_keys_total",
 }
 
