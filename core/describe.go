@@ -35,7 +35,7 @@ func (c *call) tellQuota(i int, response headers.Response) {
 func (c *call) describe(i int, reset, horizon time.Duration) {
 	limit, r, q := c.limits[i], &c.results[i], &c.quota
 	q.Policy, q.Limit, q.Remaining = limit.policy, int(limit.Capacity), int(r.Remaining)
-	q.Reset, q.Horizon, q.UnixNano = reset, horizon, r.Now
+	q.Reset, q.Horizon, q.UnixNano = reset, horizon, c.guard.memory.Wall(r.Now)
 	if c.guard.format.ListsEveryRule() {
 		c.listEveryRule()
 	}

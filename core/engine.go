@@ -41,7 +41,7 @@ func (e *engine) start(s settings) {
 	e.queues = &wait.Queues{Store: e.store, Log: e.logBackground}
 }
 
-func (e *engine) now() time.Time { return time.Unix(0, e.memory.Now()) }
+func (e *engine) now() time.Time { return time.Unix(0, e.memory.Wall(e.memory.Now())) }
 
 func (e *engine) log(level slog.Level, msg string, attrs ...slog.Attr) {
 	if e.name != "" {

@@ -68,7 +68,7 @@ func newScriptLimit(spec algo.Spec) *scriptLimit {
 		l.code, l.bucket = codeBucket, algo.NewBucket(spec)
 		perNanosecond, perUnit := l.bucket.Ticks()
 		l.fields = []int64{perNanosecond, perUnit}
-		l.usage = func(n [3]int64, now, _ int64) []int64 { return []int64{now, n[0], n[1]} }
+		l.usage = func(n [3]int64, now, _ int64) []int64 { return []int64{now + n[2]*microsecond, n[0], n[1]} }
 	}
 	return l
 }

@@ -36,7 +36,9 @@ func NewNumeric(spec Spec) Numeric {
 		return numeric[LogState]{NewLog(spec), LogState.numbers, []int64{maxCount}, true}
 	}
 	b := NewBucket(spec)
-	return numeric[BucketState]{b, b.numbers, []int64{math.MaxInt64, int64(b.unit.value)}, false}
+	steady := Steady[BucketState]{b}
+	encode := func(s SteadyState[BucketState], now int64) []int64 { return b.numbers(steady.read(s, now)) }
+	return numeric[SteadyState[BucketState]]{steady, encode, []int64{math.MaxInt64, int64(b.unit.value)}, false}
 }
 
 type numeric[S any] struct {

@@ -4,6 +4,7 @@ package memory
 
 import (
 	"hash/maphash"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,9 @@ import (
 
 // DefaultMaxKeys is the cap on a table unless another is chosen.
 const DefaultMaxKeys = 1 << 21
+
+// clockTolerance is how far two clocks may differ before one is taken to have been set.
+const clockTolerance = int64(250 * time.Millisecond)
 
 // Bound names a limit on a table's memory.
 type Bound uint32
@@ -30,8 +34,11 @@ type Memory struct {
 	clock   func() time.Time
 	start   time.Time
 	startNS atomic.Int64 // what the clock read at start
-	maxKeys int
-	reached func(Bound)
+	// monotonic says that the clock is the system's own, and neither a user's nor a server's, which can step back.
+	monotonic bool
+	wall      wall
+	maxKeys   int
+	reached   func(Bound)
 
 	expendable atomic.Bool
 	dropped    atomic.Int64
@@ -54,6 +61,10 @@ func New(clock func() time.Time, maxKeys int, reached func(Bound)) *Memory {
 		reached: reached,
 	}
 	m.startNS.Store(start.UnixNano())
+	m.monotonic, m.wall.read, m.wall.offsets = true, time.Time.UnixNano, map[int64]*atomic.Int64{}
+	if clock != nil {
+		m.LeaveMachineClock()
+	}
 	m.tables.Store(new([]sweepable))
 	m.sweeper.period.Store(maxSweepPeriod)
 	return m
@@ -67,11 +78,17 @@ func (m *Memory) Now() int64 {
 	return m.startNS.Load() + int64(time.Since(m.start))
 }
 
+// LeaveMachineClock makes Now the only clock, for calendars too, and allows for it to step back.
+// A Memory that will [Memory.Follow] a server calls it before making a counter.
+func (m *Memory) LeaveMachineClock() {
+	m.monotonic = false
+	m.wall.due.Store(math.MaxInt64)
+}
+
 // Follow sets the clock by a server's, which read serverTime after this one read asked.
 // So what is copied from the server, and what is kept for it, needs no converting.
 func (m *Memory) Follow(serverTime, asked int64) {
-	const tolerance = int64(250 * time.Millisecond)
-	if serverTime < asked-tolerance || serverTime > m.Now()+tolerance {
+	if serverTime < asked-clockTolerance || serverTime > m.Now()+clockTolerance {
 		m.startNS.Store(serverTime - int64(time.Since(m.start)))
 	}
 }
@@ -183,6 +200,8 @@ type Counter interface {
 
 	// Debit charges a positive cost, whatever is left. It locks the key and tidies.
 	Debit(hash uint64, cost int64)
+	// Receipt is what Refund takes for a charge that has just been made, given its time and its Reset.
+	Receipt(now, reset int64) int64
 	// Refund gives back a charge. With onlyIfLast, it does so only if the key
 	// has been charged nothing since, and reports a miss otherwise.
 	Refund(hash uint64, cost, receipt int64, onlyIfLast bool) (missed bool)
@@ -209,6 +228,9 @@ func (m *Memory) NewCounter(spec algo.Spec, tiers *Tiers) Counter {
 	case algo.InFlight:
 		return newInFlight(m, spec, tiers)
 	case algo.FixedWindow, algo.Calendar:
+		if m.monotonic {
+			return newCounter(m, &onWall{algo.NewFixed(spec), m, m.wall.offsetFor(spec)}, spec, tiers, nil)
+		}
 		return newCounter(m, algo.NewFixed(spec), spec, tiers, nil)
 	case algo.SlidingCounter:
 		return newCounter(m, algo.NewCounter(spec), spec, tiers, nil)
@@ -216,7 +238,15 @@ func (m *Memory) NewCounter(spec algo.Spec, tiers *Tiers) Counter {
 		return newCounter(m, algo.NewLog(spec), spec, tiers, &growth[algo.LogState]{algo.LogState.Size, algo.LogState.Shrink, algo.LogState.Shorten})
 	}
 	if whole := algo.NewWholeBucket(spec); whole != nil {
-		return newCounter(m, whole, spec, tiers, nil)
+		return newBucket(m, whole, spec, tiers)
 	}
-	return newCounter(m, algo.NewBucket(spec), spec, tiers, nil)
+	return newBucket(m, algo.NewBucket(spec), spec, tiers)
+}
+
+// newBucket spends a word of each key on the time of its last change, unless the clock is monotonic.
+func newBucket[S any](m *Memory, bucket algo.Algorithm[S], spec algo.Spec, tiers *Tiers) Counter {
+	if m.monotonic {
+		return newCounter(m, bucket, spec, tiers, nil)
+	}
+	return newCounter(m, algo.Steady[S]{Bucket: bucket}, spec, tiers, nil)
 }

@@ -41,6 +41,8 @@ func (op *Op) Undo(r *Result) Adjustment {
 	} else if limit.Rule.CountsGuesses && limit.Kind.IsBucket() {
 		// Other refunds may have made this unit the next to drain, one interval after its charge.
 		a.Receipt = min(a.Receipt, r.Now+(limit.Per+limit.N-1)/limit.N)
+	} else if limit.Counter != nil {
+		a.Receipt = limit.Counter.Receipt(r.Now, r.Reset)
 	}
 	return a
 }

@@ -51,4 +51,7 @@ func NewSeal(open func(Namespace) Store) Seal { return Seal{open} }
 func (s Seal) open(ns Namespace) Store { return s.opener(ns) }
 
 // Open returns a namespace's part of a shared store.
-func Open(s Shared, ns Namespace) Store { return s.open(ns) }
+func Open(s Shared, ns Namespace) Store {
+	ns.Memory.LeaveMachineClock()
+	return s.open(ns)
+}

@@ -2,6 +2,7 @@
 --
 -- The state is a stamp, and what the key owed then: whole units, and the ticks of
 -- a part of one. The ceiling is the most debt that admits the op, or that a debit may leave.
+-- If the clock steps back, the key's time, op.at, stands still at the stamp; see algo/steady.go.
 
 local function parse(op, input, at)
   op.ticksPerNanosecond, op.ticksPerUnit, op.ceilingUnits, op.ceilingTicks, at = unpackFrom('>dddd', input, at)
@@ -34,27 +35,26 @@ local function owesAtMost(op, units, ticks)
   return op.units < units or op.units == units and op.ticks <= ticks
 end
 
--- check admits a debt up to the ceiling for this cost, and returns the debt.
+-- check admits a debt up to the ceiling for this cost, and returns the debt and how far the key's time is ahead.
 local function check(op)
-  op.units, op.ticks = 0, 0
+  op.units, op.ticks, op.at = 0, 0, now
   local value = read('GET', op.key)
   if value then
     local stamp, units, ticks = decode('>Bddd', 25, value)
     local waiting = (units - op.capacity) * op.ticksPerUnit / op.ticksPerNanosecond -- only waiters and debits owe more than the size
     assert(plausible(stamp) and units >= 0 and waiting <= YEAR * 1000 and ticks >= 0 and ticks < op.ticksPerUnit)
+    op.units, op.ticks = units, ticks
     if stamp <= now then
-      op.units, op.ticks = units, ticks
       pay(op, drained(op, now - stamp))
-    else
-      local moreUnits, moreTicks = drained(op, stamp - now)
-      op.units, op.ticks = add(units, ticks, moreUnits, moreTicks, op.ticksPerUnit)
+    elseif not owesAtMost(op, 0, 0) then
+      op.at = stamp
     end
   end
-  return owesAtMost(op, op.ceilingUnits, op.ceilingTicks), op.units, op.ticks, 0
+  return owesAtMost(op, op.ceilingUnits, op.ceilingTicks), op.units, op.ticks, op.at - now
 end
 
 local function store(op)
-  return save(op.key, (op.units * op.ticksPerUnit + op.ticks) / op.ticksPerNanosecond, '>Bddd', now, op.units, op.ticks)
+  return save(op.key, (op.units * op.ticksPerUnit + op.ticks) / op.ticksPerNanosecond - since(op.at), '>Bddd', op.at, op.units, op.ticks)
 end
 
 local function charge(op)
@@ -75,12 +75,12 @@ end
 
 -- refund gives back what has not drained of a charge that ends at the receipt.
 local function refund(op, onlyIfLast)
-  if op.receipt < now or owesAtMost(op, 0, 0) then
+  if op.receipt < op.at or owesAtMost(op, 0, 0) then
     return
   end
-  local units, ticks = drained(op, op.receipt - now, op.receiptNanos)
+  local units, ticks = drained(op, op.receipt - op.at, op.receiptNanos)
   if onlyIfLast then -- the debt must end at the receipt, to the nanosecond
-    local nanosecondSooner = op.receiptNanos > 0 and { op.receipt - now, op.receiptNanos - 1 } or { math.max(op.receipt - now - 1, 0), 999 }
+    local nanosecondSooner = op.receiptNanos > 0 and { op.receipt - op.at, op.receiptNanos - 1 } or { math.max(op.receipt - op.at - 1, 0), 999 }
     if not owesAtMost(op, units, ticks) or owesAtMost(op, drained(op, unpack(nanosecondSooner))) then
       return
     end

@@ -52,6 +52,34 @@ var promises = []test{
 			}
 		})
 	}},
+	{"a clock that steps back takes nothing away", func(b *bench) {
+		limits := append(bursting(100, time.Second), core.TokenBucket(7, time.Second, 100), core.Daily(100, nil))
+		b.each(limits, func(b *bench, limit core.Limit) {
+			for _, step := range []time.Duration{time.Second, time.Hour} {
+				l := b.limiter(limit)
+				b.take(l, 1)
+				b.clock.Advance(-step)
+				job, err := l.Reserve(b.Context(), "k", 90)
+				testkit.Equal(b, "reserved", job.Allowed, true)
+				testkit.NoError(b, errors.Join(err, job.Settle(b.Context(), 89)))
+				testkit.Equal(b, "admitted in the past", b.drain(l), 10)
+				b.clock.Advance(step)
+				testkit.Equal(b, "admitted on return", b.drain(l), 0)
+				b.clock.Advance(-step)
+				b.checkRetry(l, 1)
+			}
+		})
+	}},
+	{"a clock that steps back neither frees a slot nor takes one", func(b *bench) {
+		l := b.limiter(core.InFlight(2))
+		for _, free := range []bool{true, true, false} {
+			job, err := l.Reserve(b.Context(), "k", 1)
+			testkit.NoError(b, err)
+			defer job.Release(b.Context())
+			testkit.Equal(b, "a slot is free", job.Allowed, free)
+			b.clock.Advance(-time.Hour)
+		}
+	}},
 	{"an impossible cost is an error and charges nothing", func(b *bench) {
 		b.each(bursting(3, time.Minute), func(b *bench, limit core.Limit) {
 			l := b.limiter(limit)
