@@ -80,8 +80,9 @@ func WithName(name string) Option {
 	}}
 }
 
-// WithClock replaces the clock, for tests and simulations. The default is
-// monotonic. The clock is read under a lock, so it must not call Weir. Waiting
+// WithClock replaces the clock, for tests and simulations. By default, spans are
+// monotonic, and calendars and fixed windows follow the wall clock.
+// The clock is read under a lock, so it must not call Weir. Waiting
 // still takes real time, and a shared store keeps to its own clock.
 func WithClock(now func() time.Time) Option {
 	return Option{"WithClock", noFeatures, func(s *settings, faults *problems.List) {

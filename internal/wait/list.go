@@ -1,6 +1,7 @@
 package wait
 
 import (
+	"container/heap"
 	"container/list"
 	"context"
 	"sync"
@@ -24,9 +25,10 @@ type lists struct {
 // as the last answer had room for, so the store's load follows the admissions.
 type waitList struct {
 	*lists
-	key      string
-	waiting  list.List // of *windowWaiter, by arrival
-	arrivals int
+	key       string
+	waiting   list.List // of *windowWaiter, by arrival
+	deadlines deadlines
+	arrivals  int
 	// asking is the cost of those who are asking the store, and room is its last Remaining.
 	asking, room int64
 	denial       lastDenial
@@ -51,10 +53,13 @@ type windowWaiter struct {
 	deadline time.Time
 	// element is its entry in the list, or nil once it has been signalled.
 	element *list.Element
-	asking  bool
+	// index is its place in the list's deadlines, counted from one, or zero.
+	index  int
+	asking bool
 	// resets is waitList.resets when the waiter was last signalled.
 	resets int
-	// signal gets nil when it may ask, or else the denial that outlasts its deadline.
+	// signal gets nil when it may ask. Or else it gets its answer: the denial that
+	// outlasts its deadline, or an admission that another waiter has left behind.
 	signal chan *store.Result
 }
 
@@ -63,25 +68,33 @@ func (g *Gate) waitForWindow(ctx context.Context, key string, cost int64) (r sto
 	w := &windowWaiter{cost: cost, signal: make(chan *store.Result, 1)}
 	w.deadline, _ = ctx.Deadline()
 	waiters := g.lists.join(key, w, g.Memory.Now())
-	defer waiters.leave(w)
-	for err == nil && !r.Allowed {
+	defer func() {
+		if unread := waiters.leave(w); unread != nil {
+			g.handOn(waiters, cost, unread)
+		}
+	}()
+	for queued := false; err == nil && !r.Allowed; {
 		mustWait, start := len(w.signal) == 0, time.Now()
-		var refusal *store.Result
+		var answer *store.Result
 		select {
-		case refusal = <-w.signal:
+		case answer = <-w.signal:
 		case <-ctx.Done():
 		}
 		if mustWait {
-			waited += time.Since(start)
+			waited, queued = waited+time.Since(start), true
 		}
-		if refusal != nil {
-			return *refusal, waited, ErrDeadline
+		switch {
+		case answer != nil && answer.Allowed:
+			return *answer, waited, nil
+		case answer != nil:
+			return *answer, waited, ErrDeadline
+		case ctx.Err() != nil:
+			return r, waited, ctx.Err()
+		case queued:
+			r, err = g.askForList(ctx, waiters, w)
+		default:
+			r, err = g.charge(ctx, key, cost)
 		}
-		err = ctx.Err()
-		if err != nil {
-			break
-		}
-		r, err = g.Decide(ctx, key, store.Op{Target: store.Target{Limit: g.Limit}, Cost: cost}, store.Charge)
 		if err == nil {
 			waiters.answered(w, &r, g.Memory.Now())
 		}
@@ -105,6 +118,7 @@ func (ls *lists) join(key string, w *windowWaiter, now int64) *waitList {
 	}
 	l.arrivals++
 	w.arrival, w.element = l.arrivals, l.waiting.PushBack(w)
+	l.deadlines.add(w)
 	l.refuseIfLate(w)
 	l.advance()
 	return l
@@ -131,6 +145,7 @@ func (l *waitList) answered(w *windowWaiter, r *store.Result, now int64) {
 	}
 	l.asking, w.asking = l.asking-w.cost, false
 	w.element = l.waiting.PushFront(w)
+	l.deadlines.add(w)
 	for next := w.element.Next(); next != nil && next.Value.(*windowWaiter).arrival < w.arrival; next = w.element.Next() {
 		l.waiting.MoveAfter(w.element, next)
 	}
@@ -138,40 +153,53 @@ func (l *waitList) answered(w *windowWaiter, r *store.Result, now int64) {
 	if w.resets != l.resets {
 		return // the denial may be older than the reset, so w asks again
 	}
-	wait := time.Duration(r.Wait)
-	l.denial = lastDenial{*r, w.cost, now, time.Now().Add(wait)}
-	l.refuseIfLate(w)
-	// Short denials come too often to search the list for each, and a deadline within one is near anyway.
-	for e := l.waiting.Front(); e != nil && wait > denialLifetime; {
-		behind := e.Value.(*windowWaiter)
-		e = e.Next()
-		l.refuseIfLate(behind)
+	l.denial = lastDenial{*r, w.cost, now, time.Now().Add(time.Duration(r.Wait))}
+	// One that costs less is not refused yet. It is looked at again when it comes to the front.
+	for len(l.deadlines) > 0 && l.deadlines[0].deadline.Before(l.denial.until) {
+		l.refuseIfLate(heap.Pop(&l.deadlines).(*windowWaiter))
 	}
 }
 
-func (l *waitList) leave(w *windowWaiter) {
+// leave returns an admission that came too late for w to read.
+func (l *waitList) leave(w *windowWaiter) (unread *store.Result) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if w.asking {
 		l.asking -= w.cost
 	} else if w.element != nil {
-		l.waiting.Remove(w.element)
+		l.remove(w)
 	}
 	l.advance()
-}
-
-func (l *waitList) refuseIfLate(w *windowWaiter) {
-	if d := &l.denial; w.cost >= d.cost && !w.deadline.IsZero() && w.deadline.Before(d.until) {
-		r := d.result
-		r.Wait = int64(time.Until(d.until))
-		l.dequeue(w, &r)
+	if len(w.signal) == 0 {
+		return nil
 	}
+	if r := <-w.signal; r != nil && r.Allowed {
+		return r
+	}
+	return nil
 }
 
-func (l *waitList) dequeue(w *windowWaiter, refusal *store.Result) {
+func (l *waitList) refuseIfLate(w *windowWaiter) (refused bool) {
+	d := &l.denial
+	if w.cost < d.cost || w.deadline.IsZero() || !w.deadline.Before(d.until) {
+		return false
+	}
+	r := d.result
+	r.Wait = int64(time.Until(d.until))
+	l.dequeue(w, &r)
+	return true
+}
+
+func (l *waitList) remove(w *windowWaiter) {
 	l.waiting.Remove(w.element)
-	w.element, w.resets = nil, l.resets
-	w.signal <- refusal
+	l.deadlines.remove(w)
+	w.element = nil
+}
+
+func (l *waitList) dequeue(w *windowWaiter, answer *store.Result) {
+	l.remove(w)
+	w.resets = l.resets
+	w.signal <- answer
 }
 
 // advance follows every change, under the lock. It signals those who may ask now.
@@ -181,6 +209,9 @@ func (l *waitList) advance() {
 	}
 	for l.waiting.Len() > 0 {
 		w := l.waiting.Front().Value.(*windowWaiter)
+		if l.refuseIfLate(w) {
+			continue
+		}
 		if wait := time.Until(l.denial.until); wait > 0 && w.cost >= l.denial.cost {
 			l.timer = time.AfterFunc(wait, func() {
 				l.mu.Lock()

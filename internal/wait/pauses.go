@@ -2,6 +2,8 @@ package wait
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -26,6 +28,10 @@ type Pauses struct {
 	turn time.Duration
 	// readings is nil if the store is memory.
 	readings *singleflight.Group
+	// unpaused has the keys that a server has just shown to have no pause, each with the count of
+	// pauses that had been made here before it was asked.
+	unpaused sync.Map
+	made     atomic.Int64
 }
 
 // NewPauses returns the pauses of g. shared says that its store is a server.
@@ -49,6 +55,7 @@ func (p *Pauses) Limits() []*store.Limit { return []*store.Limit{p.pause, p.held
 // Pause holds key's callers for d from now. It never shortens a pause.
 func (p *Pauses) Pause(ctx context.Context, key string, d time.Duration) error {
 	if p.readings != nil {
+		defer p.made.Add(1)
 		defer p.readings.Forget(key) // a reading that began before the pause may miss it
 	}
 	end := time.Now().Add(min(d, longestPause))
@@ -89,8 +96,11 @@ func (p *Pauses) Wait(ctx context.Context, key string) (r store.Result, waited t
 		var queued, held time.Duration
 		r, queued, err = p.gate.Wait(ctx, key, 1)
 		again = false
-		if err == nil && (wasHeld || waited+queued > 0) {
+		if err == nil && (wasHeld || waited+queued > 0) && !p.justUnpaused(key) {
 			held, again, err = p.awaitPause(ctx, key, false)
+			if err != nil {
+				p.gate.refund(key, 1, &r)
+			}
 		}
 		waited += queued + held
 	}
@@ -134,7 +144,7 @@ func (p *Pauses) read(ctx context.Context, key string) ([]store.Result, error) {
 	}
 	reading := p.readings.DoChan(key, func() (found any, err error) {
 		err = background.Catch(func() (err error) {
-			found, err = p.peek(key)
+			found, err = p.peekAndRemember(key)
 			return err
 		})
 		return found, err
@@ -146,6 +156,25 @@ func (p *Pauses) read(ctx context.Context, key string) ([]store.Result, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+// peekAndRemember lets a reading of no pause stand for two of its round trips. Under overload
+// a caller's turn comes as its time runs out, and it would not outlast a reading of its own.
+func (p *Pauses) peekAndRemember(key string) ([]store.Result, error) {
+	start, made := time.Now(), p.made.Load()
+	found, err := p.peek(key)
+	if took := time.Since(start); err == nil && found[0].Reset == 0 && took > 0 {
+		p.unpaused.Store(key, &made)
+		time.AfterFunc(2*took, func() { p.unpaused.CompareAndDelete(key, &made) })
+	} else {
+		p.unpaused.Delete(key)
+	}
+	return found, err
+}
+
+func (p *Pauses) justUnpaused(key string) bool {
+	made, ok := p.unpaused.Load(key)
+	return ok && *made.(*int64) == p.made.Load()
 }
 
 func (p *Pauses) peek(key string) ([]store.Result, error) {

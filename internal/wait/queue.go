@@ -71,8 +71,7 @@ func (qs *Queues) AwaitTurn(ctx context.Context, op *store.Op, r *store.Result) 
 }
 
 func (qs *Queues) enqueue(w *waiter, op *store.Op, r *store.Result) *queue {
-	id, s := queueKey{op.Limit.ID, string(op.Key), r.DecidedBy}, &span{end: w.promisedEnd, units: w.cost}
-	s.push(w)
+	id := queueKey{op.Limit.ID, string(op.Key), r.DecidedBy}
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	q := qs.byKey[id]
@@ -81,11 +80,12 @@ func (qs *Queues) enqueue(w *waiter, op *store.Op, r *store.Result) *queue {
 	}
 	// A store that promises a place twice has forgotten the key, as after a reset.
 	// A new queue then takes over, and the old one serves only the waiters that it has.
-	if q == nil || !q.add(s) {
+	if q == nil || !q.add(w.promisedEnd, w.cost, w) {
 		q = &queue{
-			Queues: qs, places: places{op.Limit.Spec, []*span{s}}, id: id, flushing: make(chan struct{}, 1),
+			Queues: qs, places: places{limit: op.Limit.Spec}, id: id, flushing: make(chan struct{}, 1),
 			target: store.Target{Limit: op.Limit, Key: bytes.Clone(op.Key), Colocate: bytes.Clone(op.Colocate)},
 		}
+		q.add(w.promisedEnd, w.cost, w)
 		if q.byKey == nil {
 			q.byKey = map[queueKey]*queue{}
 		}
@@ -93,7 +93,7 @@ func (qs *Queues) enqueue(w *waiter, op *store.Op, r *store.Result) *queue {
 	}
 	q.storeTime, q.localTime = r.Now, time.Now()
 	q.update()
-	if q.anyVacant() {
+	if q.vacant > 0 {
 		go q.flushInBackground(q.flushes) // in the background, since w may have moved up and must not be late
 	}
 	return q
@@ -103,15 +103,14 @@ func (qs *Queues) enqueue(w *waiter, op *store.Op, r *store.Result) *queue {
 func (q *queue) start(w *waiter) time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	w.span.remove(w)
-	w.span.units -= w.cost
+	q.remove(w, true)
 	q.update()
 	return w.gain
 }
 
 func (q *queue) leave(w *waiter) {
 	q.mu.Lock()
-	w.span.remove(w)
+	q.remove(w, false)
 	q.update()
 	seen := q.flushes
 	q.mu.Unlock()
@@ -122,7 +121,7 @@ func (q *queue) leave(w *waiter) {
 func (q *queue) update() {
 	now := q.storeTime + int64(time.Since(q.localTime))
 	q.expire(now)
-	q.moveUp()
+	q.moveUp(now)
 	if q.expiry != nil {
 		q.expiry.Stop()
 	}
@@ -130,7 +129,7 @@ func (q *queue) update() {
 	case !q.current() || len(q.flushing) > 0: // a flush ends with an update
 	case len(q.spans) == 0:
 		delete(q.byKey, q.id)
-	case q.anyVacant():
+	case q.vacant > 0:
 		q.expiry = time.AfterFunc(time.Duration(q.spans[len(q.spans)-1].end-now), func() { q.locked(q.update) })
 	}
 }
@@ -153,7 +152,7 @@ func (q *queue) flush(seen int) {
 	})
 	var needed bool
 	q.locked(func() {
-		needed = q.flushes == seen && q.current() && q.anyVacant()
+		needed = q.flushes == seen && q.current() && q.vacant > 0
 		if needed {
 			q.flushes++
 		}
@@ -181,7 +180,7 @@ func (q *queue) cancelVacant(ctx context.Context) {
 	// After an error the store may have promised the places again, so they stay unused.
 	if missed, err := q.Store.Adjust(ctx, changes); err == nil && missed {
 		q.locked(func() {
-			q.add(&span{end: cancel.Receipt, units: cancel.Cost})
+			q.add(cancel.Receipt, cancel.Cost, nil)
 			go q.flushInBackground(q.flushes) // whoever came between may be waiting here
 		})
 	}

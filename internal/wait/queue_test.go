@@ -82,9 +82,6 @@ func TestOverloadedQueueKeepsServing(t *testing.T) {
 				continue // only a LeakyBucket makes a request wait
 			}
 			for _, d := range deployments {
-				if way == "pacer" && d.roundTrip > 25*time.Millisecond {
-					continue // a turn comes with 25 ms of patience left, and a pacer then asks about pauses
-				}
 				bubble(t, fmt.Sprint(way, limit, d), func(t *testing.T) {
 					fleet, rng, start := d.start(way, limit), rand.New(rand.NewPCG(1, 1)), time.Now()
 					var served [12]atomic.Int64

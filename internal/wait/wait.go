@@ -60,6 +60,18 @@ func (g *Gate) Wait(ctx context.Context, key string, cost int64) (r store.Result
 // Wake makes those who wait on a window's key ask again now, as they should after a reset.
 func (g *Gate) Wake(key string) { g.lists.wake(key) }
 
+func (g *Gate) charge(ctx context.Context, key string, cost int64) (store.Result, error) {
+	return g.Decide(ctx, key, store.Op{Target: store.Target{Limit: g.Limit}, Cost: cost}, store.Charge)
+}
+
+// refund gives back some of what r has charged. Its caller has left, so an error goes only to the store's observers.
+func (g *Gate) refund(key string, units int64, r *store.Result) {
+	if units > 0 && r.Charged {
+		op := newOp(g.Limit, key, units, 0)
+		_, _ = g.Store.Adjust(context.Background(), []store.Adjustment{op.Undo(r)})
+	}
+}
+
 func newOp(limit *store.Limit, key string, cost int64, maxWait time.Duration) store.Op {
 	return store.Op{Target: store.Target{Limit: limit, Key: []byte(key)}, Cost: cost, MaxWait: int64(maxWait)}
 }

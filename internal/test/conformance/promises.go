@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/internal/test/testkit"
+	"github.com/weir-go/weir/keyfunc"
 )
 
 var promises = []test{
@@ -79,6 +80,24 @@ var promises = []test{
 			testkit.Equal(b, "a slot is free", job.Allowed, free)
 			b.clock.Advance(-time.Hour)
 		}
+	}},
+	{"a clock that steps back gives a sliding counter what it had at that time", func(b *bench) {
+		l := b.limiter(core.SlidingCounter(100, 100*time.Second))
+		b.clock.Set(testkit.Epoch.Truncate(100 * time.Second))
+		b.drain(l)
+		b.clock.Advance(150 * time.Second)
+		b.take(l, 1)
+		b.clock.Advance(-time.Second)
+		testkit.Equal(b, "admitted", b.drain(l), 48)
+	}},
+	{"a clock that steps back neither lifts a block nor adds a strike", func(b *bench) {
+		penalty := core.Penalty{Block: time.Minute, Max: time.Hour, Forgive: time.Hour}
+		g := b.guard(core.Rule{Name: "ip", Key: keyfunc.IP(), Limit: core.TokenBucket(1, time.Second, 1), Penalty: penalty})
+		testkit.Admits(g, 2, testkit.Get(ann))
+		b.clock.Advance(-time.Hour)
+		testkit.Equal(b, "admitted in the past", testkit.Admits(g, 2, testkit.Get(ann)), 0)
+		b.clock.Advance(time.Hour + time.Minute)
+		testkit.Equal(b, "admitted when the block ends", testkit.Admits(g, 1, testkit.Get(ann)), 1)
 	}},
 	{"an impossible cost is an error and charges nothing", func(b *bench) {
 		b.each(bursting(3, time.Minute), func(b *bench, limit core.Limit) {
