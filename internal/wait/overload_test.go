@@ -45,6 +45,9 @@ func TestOverloadedLimitOnADistantServerKeepsServing(t *testing.T) {
 		core.SlidingLog(100, time.Second), core.FixedWindow(100, time.Second), core.SlidingCounter(100, time.Second),
 		core.StrictWindow(100, time.Second), core.TokenBucket(100, time.Second, 1),
 	}
+	if testing.Short() {
+		limits = limits[:1]
+	}
 	for _, limit := range limits {
 		for name, patience := range patiences {
 			for _, c := range []struct {
