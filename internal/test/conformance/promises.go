@@ -76,7 +76,7 @@ var promises = []test{
 		for _, free := range []bool{true, true, false} {
 			job, err := l.Reserve(b.Context(), "k", 1)
 			testkit.NoError(b, err)
-			defer job.Release(b.Context())
+			defer func() { testkit.NoError(b, job.Release(b.Context())) }()
 			testkit.Equal(b, "a slot is free", job.Allowed, free)
 			b.clock.Advance(-time.Hour)
 		}
