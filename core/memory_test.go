@@ -50,6 +50,19 @@ func TestFloodFreesNoBlockedKey(t *testing.T) {
 	}
 }
 
+// Working out a sliding window's header peeks at the key, and that must not count as a denial.
+func TestFloodOfClientsWhoUseUpTheirLimitFreesNoBlockedOne(t *testing.T) {
+	for range 10 { // each guard hashes keys in its own way
+		g := core.NewGuard([]core.Rule{{Name: "ip", Key: keyfunc.IP(), Limit: core.SlidingLog(1, day)}},
+			core.WithMaxKeys(100), frozen(), core.WithLogger(new(testkit.Log).Logger()))
+		testkit.Equal(t, "admitted at first", testkit.Admits(g, 2, testkit.Get(ann)), 1)
+		for i := range 1000 {
+			testkit.Equal(t, "admitted of a new address", testkit.Admits(g, 1, testkit.Get(fmt.Sprintf("10.0.%d.%d", i/256, i%256))), 1)
+		}
+		testkit.Equal(t, "admitted after the flood", testkit.Admits(g, 1, testkit.Get(ann)), 0)
+	}
+}
+
 func TestCapDropsExpiredKeysWithoutComplaint(t *testing.T) {
 	clock, log := new(testkit.Clock), new(testkit.Log)
 	l := core.NewLimiter(core.SlidingLog(1, 50*time.Millisecond), core.WithMaxKeys(100), core.WithClock(clock.Now), core.WithLogger(log.Logger()))

@@ -115,6 +115,33 @@ func TestFaultsAreSurvived(t *testing.T) {
 	}
 }
 
+func TestLookupOfTiersDoesNotWaitForAServerThatIsOut(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t, redistest.Redis)
+	in := newInstance(t, s.Client())
+	g := core.NewGuard([]core.Rule{{Name: "plan", Key: keyfunc.IP(), Limit: three, LimitFor: func(core.Request) core.Limit { return three }}}, in.options...)
+	lookUp := func(ctx context.Context) ([]core.Standing, error) {
+		start := time.Now()
+		standings, err := g.Lookup(ctx, core.Client{Address: ann})
+		if took := time.Since(start); took >= timeout {
+			t.Errorf("Lookup waited for %v", took)
+		}
+		return standings, err
+	}
+	in.expect("k", "+")
+	s.Pause()
+	defer s.Resume()
+
+	canceled, cancel := context.WithCancel(t.Context())
+	cancel()
+	testkit.Equal(t, "a canceled Lookup fails", errors.Is(testkit.Err(lookUp(canceled)), context.Canceled), true)
+
+	in.expect("k", "L") // which opens the breaker
+	standings, err := lookUp(t.Context())
+	testkit.NoError(t, err)
+	testkit.Equal(t, "memory's standing", len(standings) == 1 && standings[0].Decision.Degraded, true)
+}
+
 func TestOtherOutagePolicies(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, redistest.Redis)

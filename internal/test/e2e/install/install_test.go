@@ -113,9 +113,15 @@ func TestInstalling(t *testing.T) {
 	// parts share it, because unpacking the other modules is most of their time.
 	cache := t.TempDir()
 	common := []string{"GOMODCACHE=" + cache, "GOSUMDB=off", "GOFLAGS=-modcacherw -trimpath -buildvcs=false -mod=mod"}
-	fromZips := slices.Concat(common, []string{"GOPROXY=" + serveZips(t, repo) + "," + others, "GONOPROXY=none"})
+	// No module is private, as by default. GONOPROXY=none would differ: see "Releases" in docs/architecture.md.
+	fromZips := slices.Concat(common, []string{"GOPROXY=" + serveZips(t, repo) + "," + others, "GOENV=off", "GONOPROXY=", "GOPRIVATE="})
 	fromGit := slices.Concat(common, []string{"GOPROXY=" + others, "GONOPROXY=" + root, "GIT_ALLOW_PROTOCOL=file",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repo + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + root})
+	forgetWeir := func(t *testing.T) {
+		for _, fetched := range []string{".", "cache/download"} {
+			testkit.NoError(t, os.RemoveAll(filepath.Join(cache, fetched, path.Dir(root))))
+		}
+	}
 
 	t.Run("a program keeps its own versions", func(t *testing.T) {
 		own := []string{
@@ -124,10 +130,17 @@ func TestInstalling(t *testing.T) {
 		}
 		for nested, library := range map[string]string{"/grpc": "google.golang.org/grpc v1.82.1", "/core/otellimit": "go.opentelemetry.io/otel v1.28.0"} {
 			all := append(slices.Clone(own), library)
-			all = append(all, root+nested+" "+version)
 			u := newUser(t, "gin", fromZips, all...)
-			u.keeps(all...)
+			u.run("get", root+nested+"@"+version)
+			u.keeps(append(all, root+nested+" "+version)...)
 		}
+	})
+	t.Run("a program with private modules adds a nested module after the root", func(t *testing.T) {
+		forgetWeir(t)
+		u := newUser(t, "gin", append(slices.Clone(fromZips), "GOPRIVATE=example.com"))
+		u.run("get", root+"@"+version)
+		u.run("get", root+"/core/otellimit")
+		u.keeps(root + "/core/otellimit " + version)
 	})
 	t.Run("a program on gin keeps its versions after go mod tidy", func(t *testing.T) {
 		const gin = "github.com/gin-gonic/gin v1.10.1"
@@ -137,9 +150,7 @@ func TestInstalling(t *testing.T) {
 	})
 	for name, env := range map[string][]string{"git": fromGit, "zips": fromZips} {
 		t.Run("a program sees a 429 with a release from "+name, func(t *testing.T) {
-			for _, fetched := range []string{".", "cache/download"} {
-				testkit.NoError(t, os.RemoveAll(filepath.Join(cache, fetched, path.Dir(root))))
-			}
+			forgetWeir(t)
 			var nested []string
 			for _, dir := range modules[1:] {
 				nested = append(nested, path.Join(root, dir)+" "+version)
