@@ -111,14 +111,18 @@ func NewLoginGuard(config Login, opts ...Option) *Guard {
 	g := newGuard(rules, s, 0)
 	policy := &login.Policy{
 		Keys: layerKeys, Address: g.address, Issuer: config.issuer(s.name), Stamp: config.DeviceStamp, Now: g.now, Log: g.log,
-		Challenge: login.Challenge{Pair: config.Challenge.Pair, Account: config.Challenge.Account, IP: config.Challenge.IP},
+		ChallengeAfter: config.challengeAfter(),
 	}
 	var byLayer [login.Layers]*rule
 	for i, r := range g.rules {
 		policy.TurnOn(layers[i], r.own.Rule)
 		byLayer[layers[i]], r.shownAs = r, loginShownAs
 	}
-	g.newPlanner = func() planner { return &loginPlanner{login.Planner{Policy: policy}, byLayer} }
+	g.newPlanner = func() planner {
+		p := &loginPlanner{rules: byLayer}
+		p.login = login.Planner{Policy: policy, AddOp: p.addOp}
+		return p
+	}
 	g.finder = loginFinder{policy}
 	g.queue = nil // the pair and the device may both queue, since an attempt meets only one of them
 	g.refusesWith = "a login guard takes no further rules; put another guard in front of it"
@@ -150,6 +154,16 @@ func (l Login) rules(layerKeys [login.Layers]*keys.Def) (layers []login.Layer, r
 		}
 	}
 	return layers, rules
+}
+
+func (l Login) challengeAfter() (after [login.Layers]int64) {
+	c := l.Challenge
+	after[login.Pair], after[login.Device], after[login.Account], after[login.IP] = int64(c.Pair), int64(c.Pair), int64(c.Account), int64(c.IP)
+	if c != (Challenge{}) {
+		n := l.InARow.spec.Capacity()
+		after[login.InARow] = n - n/2
+	}
+	return after
 }
 
 // issuer returns nil unless devices can be trusted.

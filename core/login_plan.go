@@ -6,46 +6,45 @@ import (
 
 	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/login"
 	"github.com/weir-go/weir/internal/store"
 )
 
 var errLoginSlots = errors.New("weir: a login's limits count guesses, so PerIPFor must not return InFlight")
 
-// loginPlanner turns the steps that package login chooses into a call's ops.
+// loginPlanner applies the layers that package login chooses for one call.
 type loginPlanner struct {
 	login login.Planner
+	call  *call
 	rules [login.Layers]*rule
 }
 
 func (p *loginPlanner) plan(c *call, _ store.Mode) {
-	steps, failed, err := p.login.Plan(c.req.src, &c.keys)
-	if err != nil {
+	p.call = c
+	if failed, err := p.login.Plan(c.req.src, &c.keys); err != nil {
 		c.addError(ruleError{limit: p.rules[failed].own, err: err})
 	}
-	p.addOps(c, steps)
 }
 
-func (p *loginPlanner) addOps(c *call, steps []login.Step) {
-	for i := range steps {
-		step := &steps[i]
-		limit := c.limitOf(p.rules[step.Layer])
-		switch limit.Kind {
-		case algo.Unlimited:
-		case algo.Blocked:
-			c.addError(ruleError{limit, step.Key, ErrCostTooHigh})
-		case algo.InFlight:
-			c.addError(ruleError{limit: limit, err: errLoginSlots})
-		default:
-			p.login.Complete(c.addOp(limit, step.Key, step.Scope), step.Layer)
-		}
+// addOp is the [login.Planner]'s AddOp.
+func (p *loginPlanner) addOp(layer login.Layer, key []byte, scope keys.Scope) *store.Op {
+	switch limit := p.call.limitOf(p.rules[layer]); limit.Kind {
+	case algo.Unlimited:
+	case algo.Blocked:
+		p.call.addError(ruleError{limit, key, ErrCostTooHigh})
+	case algo.InFlight:
+		p.call.addError(ruleError{limit: limit, err: errLoginSlots})
+	default:
+		return p.call.addOp(limit, key, scope)
 	}
+	return nil
 }
 
 func (p *loginPlanner) review(c *call) (again bool) {
-	if steps := p.login.Replan(c.ops, c.results); steps != nil {
+	if p.login.LosesTrust(c.ops, c.results) {
 		c.limits, c.ops = c.limits[:0], c.ops[:0]
-		p.addOps(c, steps)
+		p.login.PlanUnknownDevice()
 		return true
 	}
 	if i := p.login.Conclude(c.ops, c.results); i >= 0 {

@@ -5,7 +5,7 @@
 // Account, InARow and Site. One from a trusted device, which holds a cookie from an earlier
 // success, is charged under Device and Devices, so that strangers cannot lock its owner out.
 //
-// core asks a [Planner] for an attempt's layers, has the store decide, and shows the planner
+// core lets a [Planner] add an attempt's ops, has the store decide, and shows the planner
 // the results. If the attempt is admitted, core keeps a [Success] until the password is checked.
 package login
 
@@ -48,8 +48,9 @@ func (l Layer) personal() bool { return l == Pair || l == Device }
 type Policy struct {
 	Keys [Layers]*keys.Def
 	// Address is the key of a request that has no IP key.
-	Address   *keys.Def
-	Challenge Challenge
+	Address *keys.Def
+	// ChallengeAfter is how many attempts must stand under a layer for the next to be challenged. Zero is never.
+	ChallengeAfter [Layers]int64
 	// Issuer is nil if no device is trusted.
 	Issuer *device.Issuer
 	// Stamp is core.Login.DeviceStamp, and may be nil.

@@ -12,6 +12,8 @@ import (
 // Planner chooses the layers of one attempt at a time. It reuses its memory for the next.
 type Planner struct {
 	*Policy
+	// AddOp gives the attempt an op under a layer, and returns it. It returns nil if the layer's limit needs no store.
+	AddOp func(layer Layer, key []byte, scope keys.Scope) *store.Op
 	// given is the account from [Planner.UseAccount], if there is one.
 	given identity
 
@@ -22,22 +24,14 @@ type Planner struct {
 	browser *device.Browser
 	// trustedWait is how long a trusted device must wait to count as one again, or zero.
 	trustedWait int64
-	steps       []Step
 }
 
-// Step is a layer that an attempt is to be charged under, and its key there.
-type Step struct {
-	Key   []byte
-	Layer Layer
-	Scope keys.Scope
-}
-
-// Plan returns an attempt's steps, whose keys are in b. On an error, it says which layer's key failed.
-func (p *Planner) Plan(src request.Source, b *keys.Buffer) (_ []Step, failed Layer, err error) {
-	p.browser, p.trustedWait, p.steps = nil, 0, p.steps[:0]
+// Plan adds an attempt's ops, whose keys are in b. On an error, it says which layer's key failed.
+func (p *Planner) Plan(src request.Source, b *keys.Buffer) (failed Layer, err error) {
+	p.browser, p.trustedWait = nil, 0
 	failed, err = p.readKeys(src, b)
 	if err != nil {
-		return nil, failed, err
+		return failed, err
 	}
 	if p.Issuer != nil && len(p.who.rawKey) > 0 && HasRequest(src) {
 		p.browser = p.recognize(src, &p.who)
@@ -45,9 +39,23 @@ func (p *Planner) Plan(src request.Source, b *keys.Buffer) (_ []Step, failed Lay
 	if p.browser != nil && p.browser.ID != "" {
 		p.planTrustedDevice()
 	} else {
-		p.planUnknownDevice()
+		p.PlanUnknownDevice()
 	}
-	return p.steps, 0, nil
+	return 0, nil
+}
+
+// recognize reads the request's cookie. It returns nil if the account's stamp is
+// unavailable, since the device can then be neither checked nor trusted.
+func (p *Policy) recognize(src request.Source, who *identity) *device.Browser {
+	browser := p.Issuer.Read(src, who.rawKey, p.Now())
+	if browser.HasTokens() {
+		stamp, ok := p.stampOf(src.Context(), who.name)
+		if !ok {
+			return nil
+		}
+		browser.Recognize(stamp)
+	}
+	return browser
 }
 
 func (p *Planner) planTrustedDevice() {
@@ -55,8 +63,8 @@ func (p *Planner) planTrustedDevice() {
 	p.add(Devices, p.who.key, keys.SomeClients)
 }
 
-// planUnknownDevice counts a blank account against its address.
-func (p *Planner) planUnknownDevice() {
+// PlanUnknownDevice adds the ops of a device that is not trusted. A blank account is counted against its address.
+func (p *Planner) PlanUnknownDevice() {
 	p.add(IP, p.ipKey, keys.OneClient)
 	if len(p.who.key) == 0 {
 		p.add(Pair, p.ipKey, keys.OneClient)
@@ -69,35 +77,32 @@ func (p *Planner) planUnknownDevice() {
 	p.add(Site, keys.EverybodyKey, keys.AllClients)
 }
 
+// add makes only Site's op optional. The others stay all or nothing even in a dry
+// run, which would otherwise report denials that could not happen.
 func (p *Planner) add(layer Layer, key []byte, scope keys.Scope) {
-	if p.rules[layer] != nil {
-		p.steps = append(p.steps, Step{key, layer, scope})
+	if p.rules[layer] == nil {
+		return
+	}
+	if op := p.AddOp(layer, key, scope); op != nil {
+		op.Optional = layer == Site
+		if op.Optional {
+			op.MaxWait = 0
+		}
+		listUnderAccount(&op.Target, layer, p.who.key)
 	}
 }
 
-// Complete finishes the op of a step. Only Site's op is optional: the others stay all or
-// nothing even in a dry run, which would otherwise report denials that could not happen.
-func (p *Planner) Complete(op *store.Op, layer Layer) {
-	op.Optional = layer == Site
-	if op.Optional {
-		op.MaxWait = 0
-	}
-	listUnderAccount(&op.Target, layer, p.who.key)
-}
-
-// Replan returns the steps of an unknown device if the account's trusted devices have
-// used up their shared allowance. It returns nil if the results stand.
-func (p *Planner) Replan(ops []store.Op, results []store.Result) []Step {
+// LosesTrust reports whether the account's trusted devices have used up their shared
+// allowance. The attempt must then be decided again, as an unknown device's.
+func (p *Planner) LosesTrust(ops []store.Op, results []store.Result) bool {
 	last := len(ops) - 1
 	if ops[last].Limit.Rule != p.rules[Devices] || results[last].Allowed {
-		return nil
+		return false
 	}
 	for i := range results {
 		p.trustedWait = max(p.trustedWait, results[i].Wait)
 	}
-	p.steps = p.steps[:0]
-	p.planUnknownDevice()
-	return p.steps
+	return true
 }
 
 // Conclude returns the index of the first result that calls for a challenge, or -1. It also
@@ -117,4 +122,14 @@ func (p *Planner) Conclude(ops []store.Op, results []store.Result) (challenger i
 		}
 	}
 	return challenger
+}
+
+// challenges reports whether one result of an admitted attempt calls for a challenge.
+func (p *Policy) challenges(limit *store.Limit, r *store.Result) bool {
+	layer := p.layerOf(limit)
+	if layer == Site {
+		return !r.Allowed
+	}
+	earlier := limit.Capacity - r.Remaining - 1 // the attempts that stood before this one was charged
+	return p.ChallengeAfter[layer] > 0 && earlier >= p.ChallengeAfter[layer]
 }

@@ -2,6 +2,7 @@ package login
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
 	"math"
 
@@ -55,4 +56,31 @@ func (s *Success) Reset(refunds []store.Adjustment) {
 			refunds[i].Kind = store.Reset
 		}
 	}
+}
+
+// Cookie returns the value of the Set-Cookie field that makes the device trusted, or "".
+// It asks for the stamp afresh, since the handler may have changed the password.
+func (s *Success) Cookie(ctx context.Context) string {
+	if s.browser == nil {
+		return ""
+	}
+	stamp, ok := s.policy.stampOf(ctx, s.account)
+	if !ok {
+		return ""
+	}
+	return s.browser.Trust(stamp, s.policy.Now())
+}
+
+// stampOf only logs an error, which could tell a client which accounts exist.
+func (p *Policy) stampOf(ctx context.Context, account string) (stamp string, ok bool) {
+	if p.Stamp == nil {
+		return "", true
+	}
+	stamp, err := p.Stamp(ctx, account)
+	if err != nil {
+		p.stampLog.Do(func() {
+			p.Log(slog.LevelError, "DeviceStamp failed, so a device is not trusted", slog.Any("error", err))
+		})
+	}
+	return stamp, err == nil
 }
