@@ -48,7 +48,8 @@ type ruleError struct {
 	err error
 }
 
-// tooCostly looks at key and not at err, because a key function could return ErrCostTooHigh too.
+// tooCostly reports whether the limit could never admit the cost. It does not look
+// at err, because a key function could return ErrCostTooHigh too.
 func (e *ruleError) tooCostly() bool { return e.key != nil }
 
 // outcome is what became of a request. With the call's results, it is all that
@@ -115,8 +116,9 @@ func (c *call) run() outcome {
 	}
 
 	c.charged = true
-	if err := c.refundIfLeft(); err != nil {
-		return c.unavailable(err)
+	if c.guard.shared && c.req.Context().Err() != nil { // the client left while a server was deciding
+		c.refund()
+		return c.unavailable(c.req.Context().Err())
 	}
 	if err := c.wait(); err != nil {
 		return c.unavailable(err)
@@ -128,14 +130,15 @@ func (c *call) skipped() bool { return c.guard.skip != nil && c.guard.skip(c.req
 
 // decide plans the request, and asks the store until the planner accepts the results.
 // A request and a peek both come here, and differ only in mode, so they agree.
+// A Blocked limit stops a request at once, but a peek goes on to read the other rules.
 func (c *call) decide(mode store.Mode) error {
 	c.planner.plan(c, mode)
-	for len(c.ops) > 0 && (len(c.errors) == 0 || mode == store.Peek) {
+	for len(c.ops) > 0 && (len(c.errors) == 0 || mode == store.Peek && c.firstInvalid() == nil) {
 		c.results = c.results[:len(c.ops)]
 		if err := c.guard.store.Decide(c.storeContext(), c.ops, c.results, mode); err != nil {
 			return err
 		}
-		if again := c.planner.review(c); !again {
+		if !c.planner.review(c) {
 			break
 		}
 	}
@@ -169,7 +172,7 @@ func (c *call) storeContext() context.Context {
 	return c.req.Context()
 }
 
-// errorOutcome blames a key or cost that is in error before a cost that is too high.
+// errorOutcome is that of a call with errors. A key or cost that is in error comes before a cost that is too high.
 func (c *call) errorOutcome() outcome {
 	if cause := c.firstInvalid(); cause != nil {
 		return outcome{invalid, -1, cause}
@@ -209,7 +212,7 @@ func (c *call) indexOf(r *rule) int {
 	return slices.IndexFunc(c.limits[:len(c.ops)], func(l *ruleLimit) bool { return l.rule == r })
 }
 
-// unavailable blames the first op that could have denied. Without one, the request goes on.
+// unavailable reports err under the first rule that could have denied. If all are dry runs, the request goes on.
 func (c *call) unavailable(err error) outcome {
 	for i := range c.ops {
 		if c.binds(i) {
@@ -247,30 +250,17 @@ func (c *call) tightest() int {
 	return best
 }
 
-// refundIfLeft keeps a request from running if its client left while a server was deciding.
-func (c *call) refundIfLeft() error {
-	if !c.guard.shared {
-		return nil
-	}
-	ctx := c.req.Context()
-	err := ctx.Err()
-	if err != nil {
-		c.refund(ctx)
-	}
-	return err
-}
-
-// refundIfAbandoned is deferred. If the user's code panics before the handler, the request will not run.
+// refundIfAbandoned is deferred, and refunds a request if the user's code panics before its handler runs.
 func (c *call) refundIfAbandoned() {
 	if c.charged {
-		c.refund(c.storeContext())
+		c.refund()
 	}
 }
 
 // refund gives back the charges of a request that will not run.
-func (c *call) refund(ctx context.Context) {
+func (c *call) refund() {
 	c.charged = false
 	charges := new(reservation)
 	charges.record(&c.guard.engine, c.ops, c.results, nil)
-	_ = charges.apply(ctx) // after a failure, the request only stays charged
+	_ = charges.apply(c.storeContext()) // after a failure, the request only stays charged
 }

@@ -11,17 +11,16 @@ import (
 )
 
 // allow describes result i of an admitted request, and returns the handler's context or nil.
-func (c *call) allow(i int, response headers.Response) (ctx context.Context) {
-	g, r := c.guard, &c.results[i]
-	if r.Remaining == 0 && len(c.ops) > 1 {
-		c.tellQuota(c.longestUsedUp(i), response)
-	} else {
-		c.tellQuota(i, response)
+func (c *call) allow(i int, response headers.Response) context.Context {
+	described := i
+	if c.results[i].Remaining == 0 && len(c.ops) > 1 {
+		described = c.longestUsedUp(i)
 	}
-	if g.inContext {
-		ctx = withDecision(c.req.Context(), decisionOf(c.limits[i].Limit, r))
+	c.tellQuota(described, response)
+	if !c.guard.inContext {
+		return nil
 	}
-	return ctx
+	return withDecision(c.req.Context(), decisionOf(c.limits[i].Limit, &c.results[i]))
 }
 
 // tellQuota writes what is left under result i, if that is known.
@@ -100,8 +99,8 @@ func (c *call) repeatAfter(i int, cost int64) int64 {
 	}
 }
 
-// longestUsedUp indexes the rule that a client must wait longest for, of those that
-// have nothing left. Result longest is one of them.
+// longestUsedUp indexes the result that a client must wait longest for, of those that
+// have nothing left. The search starts from longest, which must be one of them.
 func (c *call) longestUsedUp(longest int) int {
 	for i := range c.ops {
 		r := &c.results[i]

@@ -71,7 +71,7 @@ func StrictWindow(n int, window time.Duration) Limit {
 // A key keeps its usage when n changes, and starts afresh in another zone.
 func Daily(n int, loc *time.Location) Limit {
 	var faults problems.List
-	spec := limits.Daily(&faults, n, loc)
+	spec := limits.Calendar(&faults, n, 0, loc)
 	faults.Check("core.Daily")
 	return Limit{spec}
 }
@@ -82,7 +82,7 @@ func Daily(n int, loc *time.Location) Limit {
 // A key starts afresh on another day or zone, so do not let customers change those freely.
 func Monthly(n, day int, loc *time.Location) Limit {
 	var faults problems.List
-	spec := limits.Monthly(&faults, n, day, loc)
+	spec := limits.Calendar(&faults, n, limits.CheckDay(&faults, day), loc)
 	faults.Check("core.Monthly")
 	return Limit{spec}
 }

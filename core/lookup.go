@@ -245,17 +245,14 @@ func (g *Guard) standings(ctx context.Context, m match) (shown []Standing, _ err
 		return nil, err
 	}
 	for _, limit := range limits {
-		if limit.Stateless() {
-			if !limit.Unlimited() && limit == m.Limit && !m.keyless {
-				s := newStanding(m.rule, m.Key, limit, store.Result{})
-				s.Current = !limit.Rule.Tiered
-				unused = append(unused, s)
-			}
+		if limit.Unlimited() {
 			continue
 		}
-		ops, out := []store.Op{g.unitOp(m.Target, limit)}, make([]store.Result, 1)
-		if err := g.store.Decide(ctx, ops, out, store.Peek); err != nil {
-			return nil, err
+		out := make([]store.Result, 1) // stays empty, and so a denial, for a Blocked limit
+		if !limit.Stateless() {
+			if err := g.store.Decide(ctx, []store.Op{g.unitOp(m.Target, limit)}, out, store.Peek); err != nil {
+				return nil, err
+			}
 		}
 		s := newStanding(m.rule, m.Key, limit, out[0])
 		s.Current, s.Challenge = limit.Spec == last, g.finder.WouldChallenge(limit, out[0])
@@ -303,8 +300,5 @@ func (g *Guard) limitsOf(ctx context.Context, m match) (limits []*store.Limit, l
 }
 
 func byCapacity(a, b *store.Limit) int {
-	if a.Capacity != b.Capacity {
-		return cmp.Compare(a.Capacity, b.Capacity)
-	}
-	return cmp.Compare(Limit{a.Spec}.String(), Limit{b.Spec}.String())
+	return cmp.Or(cmp.Compare(a.Capacity, b.Capacity), cmp.Compare(Limit{a.Spec}.String(), Limit{b.Spec}.String()))
 }

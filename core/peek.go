@@ -36,11 +36,10 @@ func (g *Guard) Peek(req Request) ([]Standing, error) {
 
 // standings describes a peek, in rule order.
 func (c *call) standings() (all []Standing) {
-	byRule := map[*rule]Standing{}
 	add := func(limit *ruleLimit, key []byte, r store.Result) {
 		s := newStanding(limit.rule, key, limit.Limit, r)
 		s.Current = true
-		byRule[limit.rule] = s
+		all = append(all, s)
 	}
 	for i, limit := range c.limits {
 		add(limit, c.ops[i].Key, c.results[i])
@@ -57,10 +56,7 @@ func (c *call) standings() (all []Standing) {
 		}
 		add(limit, key, unlimitedResult(limit.Limit))
 	}
-	for _, r := range c.guard.rules {
-		if s, ok := byRule[r]; ok {
-			all = append(all, s)
-		}
-	}
+	position := func(s Standing) int { return slices.IndexFunc(c.guard.rules, hasName(s.Rule)) }
+	slices.SortFunc(all, func(a, b Standing) int { return position(a) - position(b) })
 	return all
 }

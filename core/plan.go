@@ -124,6 +124,6 @@ func (c *call) addError(e ruleError) (stops bool) {
 	return true
 }
 
-// binds reports whether op i can deny or delay the request. A planner may keep a
-// dry run's ops all or nothing, so Optional alone does not tell.
+// binds reports whether op i can deny or delay the request. A dry run's cannot, even if a
+// planner has cleared Optional so that the store charges all of its ops or none.
 func (c *call) binds(i int) bool { return !c.ops[i].Optional && !c.limits[i].rule.DryRun }

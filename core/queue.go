@@ -55,7 +55,7 @@ func (c *call) wait() error {
 		}
 		if err != nil {
 			queued.Charged = false // the queue has dealt with its place, or its turn has passed
-			c.refund(ctx)
+			c.refund()
 			return err
 		}
 		for j := range c.results {

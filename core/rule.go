@@ -167,14 +167,8 @@ func (g *Guard) newRuleLimit(r *rule, limit *store.Limit) *ruleLimit {
 	if k := limit.Kind; k == algo.SlidingCounter || k == algo.SlidingLog || k == algo.StrictWindow {
 		l.interval = max(limit.Per/limit.N, 1)
 	}
-	switch {
-	case r.DryRun || limit.Stateless():
-	case limit.Kind == algo.InFlight:
-		l.policy = g.format.NewInFlightPolicy(r.Name, limit.N)
-	case limit.Kind == algo.Calendar:
-		l.policy = g.format.NewCalendarPolicy(r.Name, limit.N)
-	default:
-		l.policy = g.format.NewPolicy(r.Name, limit.N, time.Duration(limit.Per))
+	if !r.DryRun && !limit.Stateless() {
+		l.policy = g.format.NewPolicy(r.Name, limit.Spec)
 	}
 	return l
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/headers"
+	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/fields"
 	"github.com/weir-go/weir/internal/problems"
 	"github.com/weir-go/weir/internal/rfc9457"
@@ -42,9 +43,13 @@ func format(t *testing.T, forms ...headers.Form) fields.Format {
 // quota describes the first of its policies, which are two unless they are given.
 func quota(f fields.Format, remaining int, policies ...*fields.Policy) *fields.Quota {
 	if policies == nil {
-		policies = []*fields.Policy{f.NewPolicy("login", 5, time.Minute), f.NewPolicy("day", 900, 24*time.Hour)}
+		policies = []*fields.Policy{f.NewPolicy("login", window(5, time.Minute)), f.NewPolicy("day", window(900, 24*time.Hour))}
 	}
 	return &fields.Quota{Policies: policies, Policy: policies[0], Limit: 5, Remaining: remaining, Reset: 11100 * time.Millisecond, Horizon: 11100 * time.Millisecond, UnixNano: 1000e9}
+}
+
+func window(n int64, per time.Duration) algo.Spec {
+	return algo.Spec{Kind: algo.FixedWindow, N: n, Per: int64(per)}
 }
 
 func allow(r headers.Response, f fields.Format, remaining int, policies ...*fields.Policy) {
@@ -81,23 +86,23 @@ func TestEachForm(t *testing.T) {
 func TestPolicyIsAValidStructuredField(t *testing.T) {
 	f := format(t, headers.Draft11)
 	for want, policy := range map[string]*fields.Policy{
-		`"a \"b\" \\";q=1;w=1`: f.NewPolicy(`a "b" \`, 1, time.Second),
-		`"fast";q=4;w=1`:       f.NewPolicy("fast", 2, 500*time.Millisecond),
-		`"odd";q=4;w=2`:        f.NewPolicy("odd", 3, 1500*time.Millisecond),
+		`"a \"b\" \\";q=1;w=1`: f.NewPolicy(`a "b" \`, window(1, time.Second)),
+		`"fast";q=4;w=1`:       f.NewPolicy("fast", window(2, 500*time.Millisecond)),
+		`"odd";q=4;w=2`:        f.NewPolicy("odd", window(3, 1500*time.Millisecond)),
 	} {
 		got := written{}
 		allow(got, f, 2, policy)
 		testkit.Equal(t, "the policy", got["Ratelimit-Policy"], want)
 	}
 	f, got := format(t, headers.Draft7), written{}
-	allow(got, f, 2, f.NewPolicy("minute", 5, time.Minute), f.NewPolicy("hour", 5, time.Hour))
+	allow(got, f, 2, f.NewPolicy("minute", window(5, time.Minute)), f.NewPolicy("hour", window(5, time.Hour)))
 	testkit.Equal(t, "equal quotas in draft 7", got["Ratelimit-Policy"], "5;w=60")
 }
 
 func TestEqualQuotasKeepThePolicyDescribed(t *testing.T) {
 	for _, form := range []headers.Form{headers.Draft6, headers.Draft7} {
 		f, scratch := format(t, form), new(fields.Scratch)
-		q := quota(f, 1, f.NewPolicy("second", 2, time.Second), f.NewPolicy("day", 9, 24*time.Hour), f.NewPolicy("minute", 2, time.Minute))
+		q := quota(f, 1, f.NewPolicy("second", window(2, time.Second)), f.NewPolicy("day", window(9, 24*time.Hour)), f.NewPolicy("minute", window(2, time.Minute)))
 		for i, want := range []string{"2;w=1, 9;w=86400", "2;w=1, 9;w=86400", "9;w=86400, 2;w=60"} {
 			got := written{}
 			q.Policy = q.Policies[i]
@@ -164,7 +169,7 @@ func TestInFlightPolicy(t *testing.T) {
 		headers.Draft7:  {"", "5;w=60"},
 	} {
 		f := format(t, form)
-		slots, rate := f.NewInFlightPolicy("jobs", 5), f.NewPolicy("rate", 5, time.Minute)
+		slots, rate := f.NewPolicy("jobs", algo.Spec{Kind: algo.InFlight, N: 5}), f.NewPolicy("rate", window(5, time.Minute))
 		for i, policies := range [][]*fields.Policy{{slots}, {slots, rate}} {
 			got := written{}
 			allow(got, f, 2, policies...)
@@ -177,7 +182,7 @@ func TestInFlightPolicy(t *testing.T) {
 func allowEvery(r headers.Response, f fields.Format, left ...int64) {
 	q := quota(f, int(slices.Min(left)))
 	for i, n := range left {
-		policy := f.NewPolicy(fmt.Sprintf(`%d", r=0;t=99 \`, i), 5, time.Minute)
+		policy := f.NewPolicy(fmt.Sprintf(`%d", r=0;t=99 \`, i), window(5, time.Minute))
 		q.Items = append(q.Items, fields.Item{Policy: policy, Remaining: n, Horizon: time.Duration(10+i) * time.Second})
 	}
 	f.Allow(r, q, new(fields.Scratch))

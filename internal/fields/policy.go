@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/weir-go/weir/internal/algo"
 )
 
 // Policy is a named limit, rendered for one Format.
@@ -17,32 +19,24 @@ type Policy struct {
 	quota  uint64
 }
 
-// NewPolicy describes n units in each window. The drafts need whole seconds, so any
-// other window is restated at no higher a rate. The name is printable ASCII.
-func (f Format) NewPolicy(name string, n int64, window time.Duration) *Policy {
-	hi, lo := bits.Mul64(uint64(n), uint64(seconds(window))*uint64(time.Second))
-	quota, _ := bits.Div64(hi, lo, uint64(window))
-	quoted := strconv.Quote(name) // for printable ASCII, Go's escapes are RFC 9651's
-	item := fmt.Sprintf("%d;w=%d", quota, seconds(window))
-	if f.named() {
-		item = quoted + ";q=" + item
+// NewPolicy describes a limit. The name is printable ASCII. The drafts need whole seconds,
+// so any other window is restated at no higher a rate. Drafts 6 and 7 leave out a limit that has no window.
+func (f Format) NewPolicy(name string, limit algo.Spec) *Policy {
+	p := &Policy{name: name, quoted: strconv.Quote(name)} // for printable ASCII, Go's escapes are RFC 9651's
+	switch {
+	case limit.Kind != algo.InFlight && limit.Kind != algo.Calendar:
+		window := seconds(time.Duration(limit.Per))
+		hi, lo := bits.Mul64(uint64(limit.N), uint64(window)*uint64(time.Second))
+		p.quota, _ = bits.Div64(hi, lo, uint64(limit.Per))
+		p.item = fmt.Sprintf("%d;w=%d", p.quota, window)
+	case !f.named():
+	case limit.Kind == algo.InFlight:
+		p.item = fmt.Sprintf(`%d;qu="concurrent-requests"`, limit.N)
+	default:
+		p.item = fmt.Sprint(limit.N)
 	}
-	return &Policy{name, quoted, item, quota}
-}
-
-// NewCalendarPolicy describes n units in periods whose length varies.
-func (f Format) NewCalendarPolicy(name string, n int64) *Policy { return f.windowless(name, n, "") }
-
-// NewInFlightPolicy describes n units held at once.
-func (f Format) NewInFlightPolicy(name string, n int64) *Policy {
-	return f.windowless(name, n, `;qu="concurrent-requests"`)
-}
-
-// windowless returns a policy that drafts 6 and 7 leave out, since they require a window.
-func (f Format) windowless(name string, n int64, unit string) *Policy {
-	p := &Policy{name: name, quoted: strconv.Quote(name)}
 	if f.named() {
-		p.item = fmt.Sprintf("%s;q=%d%s", p.quoted, n, unit)
+		p.item = p.quoted + ";q=" + p.item
 	}
 	return p
 }

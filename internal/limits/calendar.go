@@ -11,18 +11,8 @@ import (
 	"github.com/weir-go/weir/internal/problems"
 )
 
-// Daily returns a limit of n from one midnight in loc to the next. A nil loc is UTC.
-func Daily(faults *problems.List, n int, loc *time.Location) algo.Spec {
-	return calendarIn(faults, n, 0, loc)
-}
-
-// Monthly returns a limit of n from midnight on a day of each month.
-func Monthly(faults *problems.List, n, day int, loc *time.Location) algo.Spec {
-	return calendarIn(faults, n, checkDay(faults, day), loc)
-}
-
-// checkDay returns a day that is in range, so that other faults can still be found.
-func checkDay(faults *problems.List, day int) int {
+// CheckDay returns a day that is in range, so that other faults can still be found.
+func CheckDay(faults *problems.List, day int) int {
 	if day < 1 || day > 31 {
 		faults.Addf("day must be from 1 to 31, not %d", day)
 		return 1
@@ -33,7 +23,8 @@ func checkDay(faults *problems.List, day int) int {
 // Two zones of one name are compared in winter and in summer, in a year whose rules are settled.
 var seasons = [...]time.Time{time.Date(2020, time.January, 15, 0, 0, 0, 0, time.UTC), time.Date(2020, time.July, 15, 0, 0, 0, 0, time.UTC)}
 
-func calendarIn(faults *problems.List, n, day int, loc *time.Location) algo.Spec {
+// Calendar returns a limit of n from midnight in loc on a day of each month, or on every day if that is zero. A nil loc is UTC.
+func Calendar(faults *problems.List, n, day int, loc *time.Location) algo.Spec {
 	if loc == nil {
 		loc = time.UTC
 	}
@@ -99,7 +90,7 @@ func (p *parser) calendar(faults *problems.List, n int) (_ algo.Spec, ok bool) {
 	p.skip(strings.Count(span[0], " "))
 	day := 0
 	if span[1] != "" {
-		day = checkDay(faults, p.startDay())
+		day = CheckDay(faults, p.startDay())
 	}
 	if p.accept("burst", "capacity", "queue") != "" || p.kind() != 0 {
 		p.failf("a calendar limit has no algorithm or size: for those, write a span such as 30d")
