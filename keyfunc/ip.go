@@ -3,7 +3,8 @@ package keyfunc
 import (
 	"cmp"
 	"net/netip"
-	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/internal/keys"
@@ -19,38 +20,32 @@ import (
 // cannot be read.
 func IP(opts ...IPOption) core.Key {
 	var faults problems.List
-	r := &resolver{ipv6Bits: keys.DefaultIPv6Bits}
+	r := &keys.Resolver{IPv6Bits: keys.DefaultIPv6Bits}
 	for opt := range problems.Options(&faults, opts) {
 		opt.apply(r, &faults)
 	}
-	if r.header != "" && len(r.proxies) == 0 && r.hops == 0 && !r.unixSocket && len(faults) == 0 {
+	if r.Header != "" && len(r.Proxies) == 0 && r.Hops == 0 && !r.UnixSocket && len(faults) == 0 {
 		faults.Addf("FromHeader needs TrustProxies, TrustHops or TrustUnixSocket, or any client could choose its address")
 	}
-	r.header = cmp.Or(r.header, forwardedFor)
-	r.format = formatOf(r.header)
-	if !r.format.listsHops() && r.hops > 1 {
-		faults.Addf("TrustHops(%d) needs a list of hops, but %s holds one address", r.hops, r.header)
+	r.Header = cmp.Or(r.Header, keys.ForwardedFor)
+	if !keys.ListsHops(r.Header) && r.Hops > 1 {
+		faults.Addf("TrustHops(%d) needs a list of hops, but %s holds one address", r.Hops, r.Header)
 	}
 	faults.Check("keyfunc.IP")
-	r.trustsAll = r.hops == 0 && r.format.listsHops() && slices.ContainsFunc(r.proxies, func(p netip.Prefix) bool { return p.Bits() == 0 })
-	r.check = keys.NewProxyCheck(r.header)
-
-	d := &def{Name: "ip", Read: r.read, Address: r.address, Find: keys.FindIP(r.ipv6Bits)}
-	d.IP = d
-	return wrap(d)
+	return wrap(r.Key())
 }
 
 // IPOption configures [IP].
 type IPOption struct {
-	apply func(*resolver, *problems.List)
+	apply func(*keys.Resolver, *problems.List)
 }
 
 // TrustProxies believes the forwarding header when the peer is in one of
 // ranges, which are CIDR ranges or single addresses; one argument may list
 // several with commas. The client is the nearest hop outside them.
 func TrustProxies(ranges ...string) IPOption {
-	return IPOption{func(r *resolver, faults *problems.List) {
-		r.proxies = append(r.proxies, parseRanges(faults, "TrustProxies", ranges)...)
+	return IPOption{func(r *keys.Resolver, faults *problems.List) {
+		r.Proxies = append(r.Proxies, parseRanges(faults, "TrustProxies", ranges)...)
 	}}
 }
 
@@ -59,17 +54,17 @@ func TrustProxies(ranges ...string) IPOption {
 // it only where the server cannot be reached directly, or add [TrustProxies] to
 // say who the peer must be.
 func TrustHops(n int) IPOption {
-	return IPOption{func(r *resolver, faults *problems.List) {
+	return IPOption{func(r *keys.Resolver, faults *problems.List) {
 		if n < 1 {
 			faults.Addf("TrustHops must be at least 1, not %d", n)
 		}
-		r.hops = n
+		r.Hops = n
 	}}
 }
 
 // TrustUnixSocket believes the forwarding header of a peer on a Unix socket.
 func TrustUnixSocket() IPOption {
-	return IPOption{func(r *resolver, _ *problems.List) { r.unixSocket = true }}
+	return IPOption{func(r *keys.Resolver, _ *problems.List) { r.UnixSocket = true }}
 }
 
 // FromHeader names the header that trusted proxies write, in place of
@@ -77,21 +72,50 @@ func TrustUnixSocket() IPOption {
 // as "CF-Connecting-IP", holds one address, and the proxy must overwrite it.
 // "CloudFront-Viewer-Address" ends in a port, even after IPv6 without brackets.
 func FromHeader(name string) IPOption {
-	return IPOption{func(r *resolver, faults *problems.List) {
-		if r.header != "" {
+	return IPOption{func(r *keys.Resolver, faults *problems.List) {
+		if r.Header != "" {
 			faults.Addf("FromHeader is given twice; a client could write whichever header the proxy does not")
 		}
-		r.header = checkHeader(faults, name)
+		r.Header = checkHeader(faults, name)
 	}}
 }
 
 // IPv6Prefix is the length of the IPv6 network that counts as one client, 64 by
 // default. Some customers hold a /56 or a /48.
 func IPv6Prefix(bits int) IPOption {
-	return IPOption{func(r *resolver, faults *problems.List) {
+	return IPOption{func(r *keys.Resolver, faults *problems.List) {
 		if bits < 1 || bits > 128 {
 			faults.Addf("IPv6Prefix must be from 1 to 128, not %d", bits)
 		}
-		r.ipv6Bits = bits
+		r.IPv6Bits = bits
 	}}
+}
+
+// parseRanges also splits at commas and spaces, as in an environment variable
+// or a provider's published list.
+func parseRanges(faults *problems.List, what string, lists []string) (parsed keys.Ranges) {
+	texts := strings.FieldsFunc(strings.Join(lists, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	if len(texts) == 0 {
+		faults.Addf("%s has no ranges", what)
+	}
+	for _, text := range texts {
+		if prefix := parseRange(text); prefix.IsValid() {
+			parsed = append(parsed, prefix)
+		} else {
+			faults.Addf("%s: %q is neither an address nor a CIDR range", what, text)
+		}
+	}
+	return parsed
+}
+
+func parseRange(text string) netip.Prefix {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		addr = keys.Plain(addr)
+		return netip.PrefixFrom(addr, addr.BitLen())
+	}
+	prefix, _ := netip.ParsePrefix(text)
+	if addr := prefix.Addr(); addr.Is4In6() {
+		return netip.PrefixFrom(addr.Unmap(), prefix.Bits()-96)
+	}
+	return prefix
 }

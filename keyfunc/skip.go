@@ -18,7 +18,7 @@ func SkipRanges(ip core.Key, ranges ...string) func(core.Request) bool {
 	}
 	exempt := parseRanges(&faults, "the list", ranges)
 	faults.Check("keyfunc.SkipRanges")
-	return func(r core.Request) bool { return exempt.contain(d.Address(r.Source())) }
+	return func(r core.Request) bool { return exempt.Contain(d.Address(r.Source())) }
 }
 
 // SkipPreflight is a Skip function that picks CORS preflight requests. Any

@@ -14,7 +14,7 @@ const MaxAddress = 96
 // returns the zero Addr for anything else. It allocates nothing for IPv4.
 //
 // Without brackets, the end of an IPv6 address is a port only if it cannot be
-// part of the address. Where there is always a port, use [ParseAddressAndPort].
+// part of the address. Where there is always a port, use [parseAddressAndPort].
 func ParseAddress(s string) netip.Addr {
 	if len(s) > MaxAddress || len(s) < len("::") {
 		return netip.Addr{}
@@ -36,9 +36,9 @@ func ParseAddress(s string) netip.Addr {
 	return beforePort(s)
 }
 
-// ParseAddressAndPort is [ParseAddress] for text that should end in a port, so
+// parseAddressAndPort is [ParseAddress] for text that should end in a port, so
 // that "2001:db8::1:443" is 2001:db8::1.
-func ParseAddressAndPort(s string) netip.Addr {
+func parseAddressAndPort(s string) netip.Addr {
 	if len(s) <= MaxAddress {
 		if addr := beforePort(s); addr.IsValid() {
 			return addr

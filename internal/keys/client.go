@@ -26,16 +26,6 @@ func ParseClientAddress(text string) netip.Addr {
 	return netip.Addr{} // an IPv4 network is many clients
 }
 
-// FindIP is the Find of an IP key.
-func FindIP(ipv6Bits int) func(Client) [][]byte {
-	return func(c Client) [][]byte {
-		if addr := ParseClientAddress(c.Address); addr.IsValid() {
-			return [][]byte{AppendAddress(nil, addr, ipv6Bits)}
-		}
-		return nil
-	}
-}
-
 // FindPart returns the key for a value that a person typed, unless it is blank.
 func FindPart(kind Kind, name, value string) [][]byte {
 	if kind != Func && kind != Secret { // an application's own value is taken as it is

@@ -91,16 +91,14 @@ func byScope(a, b *Def) int { return cmp.Compare(a.Scope, b.Scope) }
 
 // combine sets Name, IP, Users and Raw. Raw is the same combination of the members' raw keys.
 func combine(conjunction string, members []*Def, combination func(...*Def) *Def) *Def {
-	var ip *Def
 	var names []string
 	var raws []*Def
+	def := new(Def)
 	for _, m := range members {
-		ip, names, raws = cmp.Or(ip, m.IP), append(names, m.Name), append(raws, cmp.Or(m.Raw, m))
+		names, raws = append(names, m.Name), append(raws, cmp.Or(m.Raw, m))
+		def.IP, def.Users = cmp.Or(def.IP, m.IP), append(def.Users, m.Users...)
 	}
-	def := &Def{Name: strings.Join(names, conjunction), IP: ip}
-	for _, m := range members {
-		def.Users = append(def.Users, m.Users...)
-	}
+	def.Name = strings.Join(names, conjunction)
 	if !slices.Equal(raws, members) {
 		def.Raw = combination(raws...)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weir-go/weir/internal/request"
+	"github.com/weir-go/weir/internal/rfc9457"
 )
 
 // Scope says how many clients share a key.
@@ -117,3 +118,15 @@ func (b *Buffer) Clear() {
 		b.cache = slices.Delete(b.cache, 0, len(b.cache))
 	}
 }
+
+// RequestError says that a key cannot be read safely from a request. The client
+// caused that, so it is told the Detail.
+type RequestError struct {
+	Status int
+	Detail string
+}
+
+// Refuse returns a [RequestError].
+func Refuse(status int, detail string) error { return &RequestError{status, detail} }
+
+func (e *RequestError) Error() string { return string(rfc9457.Plain(e.Status, e.Detail)) }

@@ -1,50 +1,27 @@
-package keyfunc
+package keys
 
 import (
 	"iter"
 	"net/netip"
 	"strings"
 
-	"github.com/weir-go/weir/core"
-	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/request"
 )
 
-// The headers with a format of their own, in canonical spelling.
+// The headers with a format of their own, in canonical spelling. Any other holds one address.
 const (
-	forwardedFor  = "X-Forwarded-For"
-	forwarded     = "Forwarded"
-	viewerAddress = "Cloudfront-Viewer-Address"
+	ForwardedFor  = "X-Forwarded-For"           // a list of addresses
+	forwarded     = "Forwarded"                 // a list as in RFC 7239
+	viewerAddress = "Cloudfront-Viewer-Address" // an address and a port
 )
 
-// format is how a forwarding header is written.
-type format uint8
-
-const (
-	oneAddress format = iota
-	addressAndPort
-	addressList
-	rfc7239
-)
-
-func formatOf(header string) format {
-	switch header {
-	case forwardedFor:
-		return addressList
-	case forwarded:
-		return rfc7239
-	case viewerAddress:
-		return addressAndPort
-	default:
-		return oneAddress
-	}
-}
-
-func (f format) listsHops() bool { return f == addressList || f == rfc7239 }
+// ListsHops reports whether a header holds a list, to which each proxy adds.
+func ListsHops(header string) bool { return header == ForwardedFor || header == forwarded }
 
 // hops yields a forwarding header's addresses from right to left, across its lines,
 // and the zero Addr for a hop that is not one. It never looks beyond the last hop
 // taken, since the client wrote what lies there.
-func hops(src core.Source, header string, f format) iter.Seq[netip.Addr] {
+func hops(src request.Source, header string) iter.Seq[netip.Addr] {
 	return func(yield func(netip.Addr) bool) {
 		line, lines := src.HeaderLine(header, 0)
 		for i := lines - 1; i >= 0; i-- {
@@ -53,17 +30,17 @@ func hops(src core.Source, header string, f format) iter.Seq[netip.Addr] {
 			}
 			for more := true; more; {
 				var hop string
-				line, hop, more = cutLastHop(f, line)
+				line, hop, more = cutLastHop(header, line)
 				var addr netip.Addr
-				if f == addressAndPort {
-					addr = keys.ParseAddressAndPort(hop)
+				if header == viewerAddress {
+					addr = parseAddressAndPort(hop)
 				} else {
-					addr = keys.ParseAddress(hop)
+					addr = ParseAddress(hop)
 				}
 				if addr.IsUnspecified() { // a proxy's way to say "unknown"
 					addr = netip.Addr{}
 				}
-				if !yield(addr) || !f.listsHops() {
+				if !yield(addr) || !ListsHops(header) {
 					return
 				}
 			}
@@ -73,12 +50,12 @@ func hops(src core.Source, header string, f format) iter.Seq[netip.Addr] {
 
 // cutLastHop cuts a line at its last comma. In a list of bare addresses, it looks
 // no further back than one could reach.
-func cutLastHop(f format, list string) (rest, hop string, more bool) {
-	if f == rfc7239 {
+func cutLastHop(header, list string) (rest, hop string, more bool) {
+	if header == forwarded {
 		rest, hop, more = cutLastUnquoted(list, ',')
 		return rest, forNode(hop), more
 	}
-	reach := max(len(list)-2*keys.MaxAddress, 0)
+	reach := max(len(list)-2*MaxAddress, 0)
 	switch comma := strings.LastIndexByte(list[reach:], ','); {
 	case comma >= 0:
 		return list[:reach+comma], strings.TrimSpace(list[reach+comma+1:]), true
