@@ -50,7 +50,7 @@ func BasicAccount(opts ...AccountOption) core.Key {
 		faults.Addf("an option about the body does not apply here")
 	}
 	faults.Check("keyfunc.BasicAccount")
-	return s.key("basic", func(src core.Source) (string, error) { return account.FromBasic(src) })
+	return s.key("basic", account.FromBasic)
 }
 
 // IPAndAccount gives each address an allowance for each account. It is for

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/weir-go/weir/internal/keys"
@@ -31,17 +30,9 @@ var (
 	ErrNotJSON = keys.Refuse(http.StatusUnsupportedMediaType, "The request body must be JSON, with the Content-Type application/json.")
 )
 
-// Request is the part of core.Source that holds accounts.
-type Request interface {
-	request.Header
-	RawQuery() string
-	PeekBody(limit int) ([]byte, error)
-	ParsedForm() url.Values
-}
-
 // FromField returns the value of a field of the query or body, or "" if there is none.
 // maxBody bounds the query as well as the body.
-func FromField(r Request, field Field, maxBody int) (string, error) {
+func FromField(r request.Source, field Field, maxBody int) (string, error) {
 	s := search{field: field}
 	if query := r.RawQuery(); len(query) > maxBody {
 		return "", keys.Refuse(http.StatusRequestURITooLong, fmt.Sprintf("The query string is longer than %d bytes.", maxBody))
@@ -59,7 +50,7 @@ func FromField(r Request, field Field, maxBody int) (string, error) {
 }
 
 // IsJSON reports whether a binder would read a request as JSON.
-func IsJSON(r Request) bool {
+func IsJSON(r request.Source) bool {
 	contentType, _ := r.HeaderLine("Content-Type", 0)
 	mediaType, _, _ := strings.Cut(contentType, ";")
 	return strings.TrimSpace(mediaType) == "application/json"

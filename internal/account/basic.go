@@ -15,7 +15,7 @@ var (
 )
 
 // FromBasic returns the user in "Authorization: Basic", or "" if there is none.
-func FromBasic(r Request) (string, error) {
+func FromBasic(r request.Source) (string, error) {
 	const scheme = "Basic"
 	var s search
 	size := 0

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/request"
 )
 
 var (
@@ -19,7 +21,7 @@ var (
 		"run the guard before it, or have it restore the body")
 )
 
-func (s *search) body(r Request, limit int) error {
+func (s *search) body(r request.Source, limit int) error {
 	body, err := r.PeekBody(limit)
 	drained := errors.Is(err, http.ErrBodyReadAfterClose)
 	if err != nil && !drained {
@@ -90,7 +92,7 @@ func bodyError(err error) error {
 	return errCutShort
 }
 
-func oneContentType(r Request) (string, error) {
+func oneContentType(r request.Source) (string, error) {
 	first, lines := r.HeaderLine("Content-Type", 0)
 	if len(first) > maxHeader {
 		return "", errLongType
@@ -101,4 +103,42 @@ func oneContentType(r Request) (string, error) {
 		}
 	}
 	return first, nil
+}
+
+// bodyKind is how a body's Content-Type says to read it.
+type bodyKind uint8
+
+const (
+	unreadable bodyKind = iota
+	labelledJSON
+	unlabelled // as fetch sends a string of JSON by default
+	urlencoded
+	multipartForm
+)
+
+const formType, multipartType = "application/x-www-form-urlencoded", "multipart/form-data"
+
+// kindOf lists what is readable and refuses the rest: one body can be valid as
+// both JSON and XML or YAML, with a different account in each.
+func kindOf(contentType string) bodyKind {
+	if contentType == "application/json" { // most logins
+		return labelledJSON
+	}
+	mediaType, _, _ := strings.Cut(contentType, ";")
+	mediaType = strings.ToLower(strings.TrimSpace(mediaType))
+	switch mediaType {
+	case "application/json":
+		return labelledJSON
+	case formType:
+		return urlencoded
+	case multipartType:
+		return multipartForm
+	case "", "text/plain", "application/octet-stream":
+		return unlabelled
+	}
+	// Fiber knows a form by its prefix, and gin cuts the type at a space.
+	if strings.HasSuffix(mediaType, "json") && !strings.HasPrefix(mediaType, formType) && !strings.Contains(mediaType, " ") {
+		return labelledJSON
+	}
+	return unreadable
 }

@@ -22,7 +22,7 @@ const gzipMagic = "\x1f\x8b"
 // decode returns the body without its Content-Encoding. The header cannot say
 // whether that is still to do, since echo's Decompress leaves it in place.
 // Gzip's first bytes can: no gzip reader accepts a body without them.
-func (s *search) decode(r Request, body []byte, kind bodyKind, contentType string, limit int) ([]byte, error) {
+func (s *search) decode(r request.Source, body []byte, kind bodyKind, contentType string, limit int) ([]byte, error) {
 	gzipped := false
 	for coding := range request.Lines(r, "Content-Encoding") {
 		switch {

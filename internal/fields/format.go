@@ -42,9 +42,6 @@ type copier interface {
 // Allow describes q on an allowed response, unless the response already
 // describes a tighter quota.
 func (f Format) Allow(r headers.Response, q *Quota, scratch *Scratch) {
-	if f == 0 {
-		return
-	}
 	c, copies := r.(copier)
 	if copies && f.isDefault() && !c.HasQuotaField() {
 		policy := f.policyField(scratch, q)

@@ -14,15 +14,13 @@ var criPrefix = regexp.MustCompile(`^` + isoTime + ` (stdout|stderr) ([FP])(?: |
 // containerLog reads the files of container runtimes: Docker's json-file, and CRI's.
 // They cut a long line into pieces. A later piece begins with text that the
 // client chose, so it must never be read as a line of its own.
-type containerLog struct {
-	// unfinished is the line so far on each stream, as the streams' pieces can alternate.
-	unfinished map[string][]byte
-}
+// The map holds the line so far on each stream, as the streams' pieces can alternate.
+type containerLog map[string][]byte
 
 // unwrap returns the container's line once it is whole. Any other line is returned as it is.
-func (c *containerLog) unwrap(line string) (string, error) {
+func (c containerLog) unwrap(line string) (string, error) {
 	stream, text, more := cutRecord(line)
-	whole, continued := c.unfinished[stream]
+	whole, continued := c[stream]
 	if !more && !continued {
 		return text, nil
 	}
@@ -30,13 +28,10 @@ func (c *containerLog) unwrap(line string) (string, error) {
 		whole = append(whole, text...)
 	}
 	if more {
-		if c.unfinished == nil {
-			c.unfinished = map[string][]byte{}
-		}
-		c.unfinished[stream] = whole
+		c[stream] = whole
 		return "", errNoEntry
 	}
-	delete(c.unfinished, stream)
+	delete(c, stream)
 	if len(whole) > maxLine {
 		return "", errLongLine
 	}

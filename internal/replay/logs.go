@@ -34,6 +34,7 @@ type logFile struct {
 	parser   *parser
 	ipv6Bits int
 	clients  *clients
+	head     request // the earliest that has not been replayed
 
 	line, read, unread int
 	firstFault         error // of a line
@@ -85,38 +86,22 @@ func (all logs) close() {
 
 // merged goes by time, so that it suits rotated logs in any order, and the logs of several servers.
 func (all logs) merged() iter.Seq[request] {
-	type head struct {
-		request
-		log *logFile
-	}
 	return func(yield func(request) bool) {
-		var heads []head
-		for _, l := range all {
-			if r, ok := l.next(); ok {
-				heads = append(heads, head{r, l})
-			}
-		}
-		for len(heads) > 0 {
-			first := 0
-			for i := range heads {
-				if heads[i].at < heads[first].at {
-					first = i
-				}
-			}
-			if !yield(heads[first].request) {
+		unfinished := slices.DeleteFunc(slices.Clone(all), func(l *logFile) bool { return !l.advance() })
+		for len(unfinished) > 0 {
+			first := slices.MinFunc(unfinished, func(a, b *logFile) int { return cmp.Compare(a.head.at, b.head.at) })
+			if !yield(first.head) {
 				return
 			}
-			var more bool
-			heads[first].request, more = heads[first].log.next()
-			if !more {
-				heads = slices.Delete(heads, first, first+1)
+			if !first.advance() {
+				unfinished = slices.DeleteFunc(unfinished, func(l *logFile) bool { return l == first })
 			}
 		}
 	}
 }
 
-// next returns the next readable line, and counts the others.
-func (l *logFile) next() (request, bool) {
+// advance makes the next readable line the head, if there is one, and counts the others.
+func (l *logFile) advance() bool {
 	for l.failure == nil {
 		line, err := l.lines.ReadSlice('\n')
 		tooLong := errors.Is(err, bufio.ErrBufferFull)
@@ -128,17 +113,17 @@ func (l *logFile) next() (request, bool) {
 			l.skip(errLongLine)
 			continue
 		}
-		r, err := l.parse(strings.TrimRight(strings.TrimLeft(string(line), "\uFEFF \t"), "\r\n"))
+		l.head, err = l.parse(strings.TrimRight(strings.TrimLeft(string(line), "\uFEFF \t"), "\r\n"))
 		if err == nil {
 			l.read++
-			return r, true
+			return true
 		}
 		l.skip(err)
 	}
-	for range l.parser.container.unfinished {
+	for range l.parser.container {
 		l.skip(errors.New("the file ends before the line's last piece"))
 	}
-	return request{}, false
+	return false
 }
 
 func (l *logFile) parse(line string) (r request, err error) {

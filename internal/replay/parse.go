@@ -35,7 +35,7 @@ type parser struct {
 func newParser(names fieldNames) *parser {
 	w3c := &w3cLog{clientField: names.client}
 	// The loosest formats come last.
-	return &parser{readers: []func(string) (entry, error){jsonLog(names).read, readGin, readALB, readHAProxy, w3c.read, readCommon}}
+	return &parser{container: containerLog{}, readers: []func(string) (entry, error){jsonLog(names).read, readGin, readALB, readHAProxy, w3c.read, readCommon}}
 }
 
 // parse returns a line's client as it is written, and its time in Unix nanoseconds.
