@@ -124,7 +124,7 @@ func NewLoginGuard(config Login, opts ...Option) *Guard {
 		return p
 	}
 	g.finder = loginFinder{policy}
-	g.queue = nil // the pair and the device may both queue, since an attempt meets only one of them
+	g.queue = nil // a LeakyBucket in PerPair makes two rules queue, pair and device, and either may delay an attempt
 	g.refusesWith = "a login guard takes no further rules; put another guard in front of it"
 	if config.Account.def() == nil {
 		g.refusesMiddleware = strings.TrimPrefix(login.ErrNoAccountKey.Error(), "weir: ")

@@ -63,7 +63,7 @@ func (r *Reservation) Release(ctx context.Context) error { return r.Settle(ctx, 
 // reservation is the charges of an admitted request, which stay open until it is settled.
 type reservation struct {
 	engine *engine
-	// changes starts as the refund of each op's charge. Whoever holds the reservation edits it before apply.
+	// changes starts as the refund of each op's charge. Its holder edits them to bring about the final costs, and then calls apply.
 	changes []store.Adjustment
 	settled atomic.Bool
 	// cleanup frees the slots of a reservation that is dropped.

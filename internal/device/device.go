@@ -58,7 +58,7 @@ type Browser struct {
 }
 
 // Read takes the live tokens from a request's cookie, for an account's key.
-func (is *Issuer) Read(h request.Header, account []byte, now time.Time) *Browser {
+func (is *Issuer) Read(h request.Source, account []byte, now time.Time) *Browser {
 	b := &Browser{issuer: is, account: slices.Clone(account)}
 	texts := strings.SplitN(cookie(h), ".", maxTokens+1)
 	for _, text := range texts[:min(len(texts), maxTokens)] {
@@ -89,7 +89,7 @@ func (b *Browser) Recognize(stamp string) {
 }
 
 // cookie does not use http.ParseCookie, which gives up at anybody's malformed one.
-func cookie(h request.Header) string {
+func cookie(h request.Source) string {
 	for line := range request.Lines(h, "Cookie") {
 		for pair := range strings.SplitSeq(line, ";") {
 			if value, ok := strings.CutPrefix(strings.TrimSpace(pair), cookieName+"="); ok {

@@ -22,7 +22,7 @@ type Planner struct {
 	ipKey, pairKey []byte
 	// browser is nil if success is to set no cookie.
 	browser *device.Browser
-	// trustedWait is how long a trusted device must wait to count as one again, or zero.
+	// trustedWait is set if the device has lost its trust, to how long it must wait to have that back.
 	trustedWait int64
 }
 

@@ -20,8 +20,10 @@ type Success struct {
 	noAccount bool
 }
 
-// Admit returns the Success of the attempt that was planned last. refunds has the Undo of each of its ops.
-// For a trusted device, Admit appends a change that does nothing until [Success.Reset] makes it a reset of InARow.
+// Admit returns the Success of the current attempt. refunds has the Undo of each of its ops.
+//
+// A trusted device is not charged under InARow, but its success resets that. So Admit
+// adds a refund of nothing, which [Success.Reset] turns into the reset.
 func (p *Planner) Admit(refunds []store.Adjustment) (Success, []store.Adjustment) {
 	if inARow := p.rules[InARow]; inARow != nil && !inARow.Default.Stateless() && refunds[0].Limit.Rule == p.rules[Device] {
 		refunds = append(refunds, store.Adjustment{

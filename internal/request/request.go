@@ -25,16 +25,11 @@ type Source = interface {
 	Borrowed() bool
 }
 
-// Header is the part of a [Source] that reads header lines.
-type Header interface {
-	HeaderLine(name string, i int) (line string, lines int)
-}
-
 // Lines yields each line of a header.
-func Lines(h Header, name string) iter.Seq[string] {
+func Lines(src Source, name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for i := 0; ; i++ {
-			if line, lines := h.HeaderLine(name, i); i >= lines || !yield(line) || i+1 == lines {
+			if line, lines := src.HeaderLine(name, i); i >= lines || !yield(line) || i+1 == lines {
 				return
 			}
 		}
