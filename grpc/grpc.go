@@ -50,7 +50,7 @@ func Request(ctx context.Context) core.Request {
 		return core.NewRequest(&source{ctx: ctx, method: c.method, message: c.message})
 	}
 	method, _ := grpc.Method(ctx)
-	return core.NewRequest(&source{ctx: ctx, method: withSlash(method)})
+	return core.NewRequest(&source{ctx: ctx, method: method})
 }
 
 // Message returns a unary call's request message, for a rule's Cost or a key of your
@@ -104,7 +104,7 @@ func callFrom(ctx context.Context) *call {
 }
 
 func newCall(ctx context.Context, method string, message any) *call {
-	c := &call{Context: ctx, method: withSlash(method), message: message}
+	c := &call{Context: ctx, method: method, message: message}
 	if outer := callFrom(ctx); outer != nil {
 		c.response = outer.response
 	} else {

@@ -27,14 +27,6 @@ type source struct {
 	lines  []string
 }
 
-// withSlash gives a method one spelling. Older servers also route it without its first slash.
-func withSlash(method string) string {
-	if method == "" || method[0] == '/' {
-		return method
-	}
-	return "/" + method
-}
-
 func (s *source) Context() context.Context { return s.ctx }
 func (s *source) Method() string           { return http.MethodPost }
 func (s *source) Path() string             { return s.method }

@@ -91,8 +91,8 @@ func TestEachMethodIsOneRoute(t *testing.T) {
 
 	stream, err := s.conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, streamMethod[1:])
 	testkit.NoError(t, err)
-	code := status.Code(finish(stream)) // newer servers do not route it
-	testkit.Equal(t, "stopped without the first slash", code == codes.ResourceExhausted || code == codes.Unimplemented, true)
+	// A second spelling would have an allowance of its own, so the server must refuse it.
+	testkit.Equal(t, "without the first slash", status.Code(finish(stream)), codes.Unimplemented)
 }
 
 func TestCostFromTheMessageAndPeekInTheHandler(t *testing.T) {
