@@ -14,7 +14,7 @@ import (
 // its argument.
 //
 // It fails if a key function does, or if the store fails closed. A dry run whose
-// key fails is left out.
+// key fails is left out. A login's site never denies, so it is Allowed even with nothing left.
 func (g *Guard) Peek(req Request) ([]Standing, error) {
 	if req.src == nil {
 		return nil, errors.New("weir: Peek was given the zero Request")

@@ -71,7 +71,7 @@ func (b *Buffer) sampled() bool {
 
 // checkUntrusted is for a request whose peer is not trusted. One stray forwarding header is not yet a fault.
 func (r *Resolver) checkUntrusted(src request.Source, peer netip.Addr, b *Buffer) {
-	if !r.warnOfPeer(src, peer, b) && r.actsAsProxy(src, peer) && r.forwarded.Add(1)%10 == 0 {
+	if !r.warnOfPeer(src, peer, b) && r.actsAsProxy(src, peer) && r.suspects.Add(1)%10 == 0 {
 		r.untrusted.Do(func() {
 			b.Warn("forwarding headers keep arriving from a private peer that is not trusted, "+
 				"so every client behind it shares one allowance; see keyfunc.TrustProxies", peerAttr(src, peer))

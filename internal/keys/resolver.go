@@ -22,8 +22,8 @@ type Resolver struct {
 	// trustsAll says that every hop is trusted, even those that a client wrote.
 	trustsAll        bool
 	trustsAllWarning sync.Once
-	// forwarded counts the sampled requests that seem to come from a proxy that is not trusted.
-	forwarded                                   atomic.Uint64
+	// suspects counts the sampled requests that seem to come from a proxy that is not trusted.
+	suspects                                    atomic.Uint64
 	untrusted, unreadableHeader, unreadablePeer throttle.Throttle
 }
 
