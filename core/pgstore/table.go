@@ -3,28 +3,54 @@ package pgstore
 import (
 	"context"
 	"database/sql"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/weir-go/weir/internal/store/rows"
 )
 
-// The statements take lists as text, which every driver can send, and keep nothing in
-// the session, so that they work behind a transaction pooler.
+// The statements take lists as text, which every driver can send, and keep nothing in the session. Each runs
+// in a transaction, since lib/pq sends it in two parts. So they work behind a transaction pooler.
 const (
-	// lockRows makes the rows that are missing. Every transaction takes its locks in one
-	// order, so none can deadlock. If this process stalls, the server takes them back.
+	// ifFrozen has the server take back the locks of a process that has stalled. With
+	// the second for which that may still be queuing, it keeps a row for 5 s at most.
+	ifFrozen = `set_config('idle_in_transaction_session_timeout', '4s', true)`
+	// turnOf is the advisory lock of the row whose key is k. Unlike a row's own lock, it goes to whoever has waited longest.
+	turnOf = `('x' || left(k, 16))::bit(64)::bigint`
+
+	// lockRows waits up to $3 for a turn at each of the rows $2, and then up to $4 for each of the rows $1, which it
+	// makes if they are missing. Every transaction takes its locks in one order, so none can deadlock. It
+	// returns nothing if the server has been set to read only, which lib/pq overrides.
 	lockRows = `INSERT INTO weir_v1 (key, state, expires)
-SELECT key, '{}', 'epoch'
-FROM unnest(string_to_array($1::text, ',')::uuid[]) AS key, set_config('idle_in_transaction_session_timeout', '5s', true)
+SELECT key, '{}', 'epoch' FROM unnest(string_to_array($1::text, ',')::uuid[]) AS key
+WHERE NOT current_setting('default_transaction_read_only')::boolean AND (
+	SELECT count(pg_advisory_xact_lock(` + turnOf + `)) || set_config('lock_timeout', $4::text, true)
+	FROM unnest(string_to_array($2::text, ',')) AS k
+	WHERE (SELECT set_config('lock_timeout', $3::text, true) || ` + ifFrozen + `) <> ''
+) <> ''
 ORDER BY key
 ON CONFLICT (key) DO UPDATE SET expires = weir_v1.expires
 RETURNING replace(key::text, '-', ''), state, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint`
 
+	// tryRows lists the busy rows in a setting, and keeps no lock. Only an insert can find a row that is not yet committed.
+	tryRows = `DO $$ DECLARE k text; busy text[] := '{}'; BEGIN
+	SET LOCAL lock_timeout = 1;
+	FOREACH k IN ARRAY string_to_array('%s', ',') LOOP BEGIN
+		IF NOT pg_try_advisory_xact_lock(` + turnOf + `) THEN RAISE lock_not_available; END IF;
+		PERFORM FROM weir_v1 WHERE key = k::uuid FOR UPDATE NOWAIT;
+		INSERT INTO weir_v1 (key, state, expires) VALUES (k::uuid, '{}', 'epoch') ON CONFLICT DO NOTHING;
+		RAISE 'undo';
+	EXCEPTION WHEN lock_not_available THEN busy := busy || k; WHEN raise_exception THEN NULL;
+	END; END LOOP;
+	PERFORM set_config('weir.busy', array_to_string(busy, ' '), true);
+END $$`
+
 	// saveRows only ever updates. As an upsert, it goes by the index whatever the planner knows of the table.
-	// Its DELETE only checks that right: sweeping reports no failure, and the table would grow unnoticed.
+	// Its DELETE only checks that right, so that its lack shows at the first request.
 	saveRows = `WITH may_sweep AS (DELETE FROM weir_v1 WHERE false)
 INSERT INTO weir_v1 (key, state, expires)
 SELECT key, state, to_timestamp(expires) FROM json_to_recordset($1::text::json) AS (key uuid, state text, expires bigint)
@@ -34,93 +60,143 @@ ON CONFLICT (key) DO UPDATE SET state = excluded.state, expires = excluded.expir
 deleted AS (DELETE FROM weir_v1 WHERE key = ANY (ARRAY(
 	SELECT key FROM weir_v1 WHERE key = ANY (ARRAY(SELECT key FROM page)) AND expires < clock_timestamp() FOR UPDATE SKIP LOCKED
 )) RETURNING 1)
-SELECT coalesce(max(key::text COLLATE "C"), ''), count(*), (SELECT count(*) FROM deleted) FROM page`
+SELECT coalesce(max(key::text COLLATE "C"), ''), count(*), (SELECT count(*) FROM deleted)
+FROM page WHERE (SELECT ` + ifFrozen + `) <> ''`
 )
 
-// readCommitted lets a transaction that waited for a row see it, whatever the database's default.
-var readCommitted = &sql.TxOptions{Isolation: sql.LevelReadCommitted}
+// SQLSTATEs.
+const (
+	readOnlyTransaction = "25006"
+	lockNotAvailable    = "55P03"
+)
+
+var errReadOnly = errors.New("it is read-only")
 
 // table is the [rows.Table] on PostgreSQL.
 type table struct{ pool }
 
 // Update rolls back if nothing has changed, which need not wait for the disk.
-func (t table) Update(ctx context.Context, keys []rows.Key, change func(map[rows.Key]string, int64) []rows.Row) (inDoubt bool, _ error) {
-	release, err := t.acquire(ctx)
+func (t table) Update(ctx context.Context, claim rows.Claim, change func(map[rows.Key]string, int64) []rows.Row) (inDoubt bool, _ error) {
+	release, err := t.acquire(ctx, claim.Queue > 0)
 	if err != nil {
 		return false, err
 	}
 	defer release()
-	locked, err := t.lock(ctx, keys)
-	for tries := 0; err != nil && tries < maxConnections && ctx.Err() == nil; tries++ {
-		locked, err = t.lock(ctx, keys) // nothing has been charged, and a pooled connection may have been dead
+	if t.Connections() == 1 {
+		claim.Queue /= 4 // every other row waits meanwhile
 	}
-	if err != nil {
-		return false, advise(err)
-	}
-	defer func() { _ = locked.Rollback() }()
-	changed := change(locked.states, locked.now)
-	if len(changed) == 0 {
-		return false, nil
-	}
-	list, _ := json.Marshal(changed) // it has only strings and numbers
-	if _, err := locked.ExecContext(ctx, saveRows, string(list)); err != nil {
-		return false, advise(err)
-	}
-	err = locked.Commit()
-	return err != nil, err
-}
-
-// transaction is some rows, from their locking to the commit.
-type transaction struct {
-	*sql.Tx
-	states map[rows.Key]string
-	// now is the database's time, once all the locks were held.
-	now int64
-}
-
-// lock starts a transaction. Unless it fails, the caller must end that.
-func (t table) lock(ctx context.Context, keys []rows.Key) (*transaction, error) {
-	tx, err := t.db.BeginTx(ctx, readCommitted)
-	if err != nil {
-		return nil, err
-	}
-	locked := &transaction{Tx: tx, states: make(map[rows.Key]string, len(keys))}
-	if err := locked.read(ctx, keys); err != nil {
-		_ = tx.Rollback()
-		return nil, err
-	}
-	return locked, nil
-}
-
-func (t *transaction) read(ctx context.Context, keys []rows.Key) error {
-	var list []byte
-	for _, key := range keys {
-		list = append(append(list, ','), key...)
-	}
-	found, err := t.QueryContext(ctx, lockRows, string(list[1:]))
-	if err != nil {
+	locked := false
+	update := func(tx *sql.Tx) error {
+		states, now, err := lock(ctx, tx, claim)
+		if err != nil {
+			return err
+		}
+		locked = true
+		changed := change(states, now)
+		if len(changed) == 0 {
+			return nil
+		}
+		inDoubt, err = save(ctx, tx, changed, claim.Queue > 0)
 		return err
 	}
+	for tries := 1; ; tries++ { // until the rows are locked nothing has been charged, and a pooled connection may be stale
+		stale, err := t.transact(ctx, update)
+		if stale && (tries == 2 || ctx.Err() != nil) {
+			t.discardIdle()
+		}
+		switch {
+		case !locked && sqlState(err) == lockNotAvailable:
+			return false, t.findBusy(ctx, claim.Keys)
+		case locked || tries == 3 || ctx.Err() != nil:
+			return inDoubt, advise(err)
+		}
+	}
+}
+
+// lock returns the rows' states, and the database's time once all the locks were held.
+func lock(ctx context.Context, tx *sql.Tx, c rows.Claim) (states map[rows.Key]string, now int64, _ error) {
+	found, err := tx.QueryContext(ctx, lockRows, join(c.Keys), join(c.Contested), lockTimeout(max(c.Queue, c.Wait)), lockTimeout(c.Wait))
+	if err != nil {
+		return nil, 0, err
+	}
 	defer found.Close()
+	states = make(map[rows.Key]string, len(c.Keys))
 	for found.Next() {
 		var key, state string
 		var microseconds int64
 		if err := found.Scan(&key, &state, &microseconds); err != nil {
+			return nil, 0, err
+		}
+		states[rows.Key(key)], now = state, max(now, microseconds*int64(time.Microsecond))
+	}
+	if found.Err() == nil && len(states) == 0 {
+		return nil, 0, errReadOnly
+	}
+	return states, now, found.Err()
+}
+
+// save commits. If others are queuing, it does so in the round trip that saves, which cannot then be a prepared
+// statement. That keeps the rows for one round trip in place of pgx's two, or lib/pq's three.
+func save(ctx context.Context, tx *sql.Tx, changed []rows.Row, queued bool) (inDoubt bool, err error) {
+	list, _ := json.Marshal(changed) // it has only strings and numbers
+	if queued {
+		literal := "convert_from(decode('" + base64.StdEncoding.EncodeToString(list) + "', 'base64'), 'UTF8')"
+		_, err = tx.ExecContext(ctx, strings.Replace(saveRows, "$1", literal, 1)+"; COMMIT; BEGIN") // the driver still has one to end
+		return err != nil, err
+	}
+	if _, err := tx.ExecContext(ctx, saveRows, string(list)); err != nil {
+		return false, err
+	}
+	err = tx.Commit()
+	return err != nil, err
+}
+
+func join(keys []rows.Key) string {
+	var list []byte
+	for _, key := range keys {
+		list = append(append(list, key...), ',')
+	}
+	return strings.TrimSuffix(string(list), ",")
+}
+
+// lockTimeout is never zero, which would mean none.
+func lockTimeout(d time.Duration) string { return fmt.Sprint(max(d.Milliseconds(), 1)) }
+
+// findBusy returns the [rows.BusyError] of a wait that has run out, since the server's error names no row.
+func (t table) findBusy(ctx context.Context, keys []rows.Key) error {
+	if len(keys) == 1 {
+		return rows.BusyError(keys)
+	}
+	var list string
+	_, err := t.transact(ctx, func(tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, fmt.Sprintf(tryRows, join(keys))); err != nil { // DO takes no parameters, and keys are hex digits
 			return err
 		}
-		t.states[rows.Key(key)], t.now = state, max(t.now, microseconds*int64(time.Microsecond))
+		return tx.QueryRowContext(ctx, "SELECT current_setting('weir.busy')").Scan(&list)
+	})
+	if err != nil {
+		return err
 	}
-	return found.Err()
+	var busy rows.BusyError
+	for key := range strings.FieldsSeq(list) {
+		busy = append(busy, rows.Key(key))
+	}
+	return busy
 }
 
 func (t table) Sweep(ctx context.Context, after rows.Key, n int) (last rows.Key, seen, deleted int, _ error) {
-	release, err := t.acquire(ctx)
+	release, err := t.acquire(ctx, false)
 	if err != nil {
 		return "", 0, 0, err
 	}
 	defer release()
-	err = t.db.QueryRowContext(ctx, sweepPage, string(after), n).Scan(&last, &seen, &deleted)
-	return last, seen, deleted, err
+	_, err = t.transact(ctx, func(tx *sql.Tx) error {
+		if err := tx.QueryRowContext(ctx, sweepPage, string(after), n).Scan(&last, &seen, &deleted); err != nil {
+			return err
+		}
+		return tx.Commit()
+	})
+	return last, seen, deleted, advise(err)
 }
 
 // advice is by SQLSTATE.
@@ -130,9 +206,16 @@ var advice = map[string]string{
 }
 
 func advise(err error) error {
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) && advice[coded.SQLState()] != "" {
-		return fmt.Errorf("%s: %w", advice[coded.SQLState()], err)
+	if text, ok := advice[sqlState(err)]; ok {
+		return fmt.Errorf("%s: %w", text, err)
 	}
 	return err
+}
+
+func sqlState(err error) string {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
 }

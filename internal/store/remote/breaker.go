@@ -33,8 +33,8 @@ type Server interface {
 // Breaker times the calls to one server, and keeps requests from waiting for it while it is out.
 //
 // It opens when a dial fails, or when a call times out and the server has answered nothing
-// meanwhile. Any other error may be one connection's or one key's, so it opens the breaker
-// only if a probe fails too. Probes then go on until one succeeds, which closes it.
+// meanwhile. Any other error, or a wait for a lock, may be one connection's or one key's, so it opens
+// the breaker only if a probe fails too. Probes then go on until one succeeds, which closes it.
 type Breaker struct {
 	client *Client
 	clock  *Clock
@@ -113,7 +113,7 @@ func (w wait) await(ctx context.Context) error {
 		go func() { _ = rest.await(context.Background()) }() // or callers with short deadlines would hide an outage
 		return &Failure{cause: ctx.Err(), left: true, InDoubt: true, trip: w.trip}
 	}
-	if !w.extended && w.trip.Connecting() {
+	if !w.extended && w.trip.Connecting() && !blocked(w.trip) {
 		more := handshakeTimeouts * w.clock.timeout
 		if w.by != nil {
 			w.by.at += more
@@ -148,6 +148,9 @@ func (w *wait) timedOut() error {
 		w.startProbing(w.near)
 	case w.Breaker.answers.Load() > w.answers:
 		cause = ErrOverloaded
+	case blocked(w.trip):
+		cause = fmt.Errorf("%w: a row is locked", ErrOverloaded)
+		w.startProbing(w.near)
 	default:
 		w.open(cause)
 		w.startProbing(w.near)

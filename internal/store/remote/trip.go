@@ -24,6 +24,17 @@ type Trip interface {
 	Connecting() bool
 }
 
+// A lockingTrip can wait for a lock, so its silence need not be the server's.
+type lockingTrip interface {
+	// Blocked reports whether the server has said that a lock which the trip waits behind is taken.
+	Blocked() bool
+}
+
+func blocked(t Trip) bool {
+	locking, ok := t.(lockingTrip)
+	return ok && locking.Blocked()
+}
+
 // loneTrip has a goroutine to itself, and changes no count.
 type loneTrip struct {
 	done chan struct{}

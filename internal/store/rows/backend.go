@@ -19,6 +19,7 @@ import (
 // its caller has left, so it works on copies, and must not read a Target's keys.
 type backend struct {
 	name string
+	log  func(error)
 	*batcher
 }
 
@@ -35,17 +36,21 @@ func keyOf(name []byte) Key {
 	return Key(hex.EncodeToString(sum[:16]))
 }
 
-// place is a target's row, and its owner's if it has one.
-type place struct{ row, owner Key }
+// place is a target's row, and its owner's and its lease's if it has them.
+type place struct{ row, owner, lease Key }
 
-func (b *backend) placesOf(n int, target func(i int) *store.Target) (places []place, keys []Key) {
+func (b *backend) placesOf(n int, target func(i int) (t *store.Target, lease uint64)) (places []place, keys []Key) {
 	for i := range n {
-		t := target(i)
+		t, lease := target(i)
 		p := place{row: b.keyOf(t.Limit.Rule, 'k', t.Key)}
 		keys = append(keys, p.row)
 		if len(t.Owner) > 0 {
 			p.owner = b.keyOf(t.Limit.Rule, 'o', t.Owner)
 			keys = append(keys, p.owner)
+		}
+		if lease != 0 {
+			p.lease = keyOf(binary.BigEndian.AppendUint64([]byte("\x00l"), lease))
+			keys = append(keys, p.lease)
 		}
 		places = append(places, p)
 	}
@@ -71,13 +76,13 @@ func (b *backend) ask(ctx context.Context, keys []Key, f func(records, *remote.R
 
 func (b *backend) Decide(ctx context.Context, ops []store.Op, mode store.Mode) (remote.Reply, error) {
 	ops = slices.Clone(ops)
-	places, keys := b.placesOf(len(ops), func(i int) *store.Target { return &ops[i].Target })
+	places, keys := b.placesOf(len(ops), func(i int) (*store.Target, uint64) { return &ops[i].Target, ops[i].Lease })
 	return b.ask(ctx, keys, func(rows records, reply *remote.Reply) { rows.decide(places, ops, mode, reply) })
 }
 
 func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment, mark remote.Mark) (remote.Reply, error) {
 	changes = slices.Clone(changes)
-	places, keys := b.placesOf(len(changes), func(i int) *store.Target { return &changes[i].Target })
+	places, keys := b.placesOf(len(changes), func(i int) (*store.Target, uint64) { return &changes[i].Target, changes[i].Lease })
 	var sender Key
 	if mark.Sender != 0 {
 		sender = keyOf(binary.BigEndian.AppendUint64([]byte("\x00s"), mark.Sender))
@@ -151,7 +156,7 @@ func (b *backend) eachMember(ctx context.Context, t store.Target, f func(rows re
 	}
 	return b.do(ctx, slices.Concat(members, []Key{owner}), func(rows records, now int64) {
 		for _, member := range members {
-			f(rows, place{member, owner}, now)
+			f(rows, place{row: member, owner: owner}, now)
 		}
 	})
 }

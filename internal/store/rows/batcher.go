@@ -2,9 +2,9 @@ package rows
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir-go/weir/internal/background"
@@ -28,49 +28,22 @@ type batcher struct {
 	mu      sync.Mutex
 	waiting []*job // oldest first
 	senders int
-}
-
-// job is one caller's work on some rows, and its [remote.Trip].
-type job struct {
-	values remote.CallerValues
-	keys   []Key
-	apply  func(rows records, now int64)
-	stage  atomic.Int32
-	done   chan struct{}
-	err    error
-}
-
-// The stages of a job.
-const (
-	pending = iota
-	applied
-	withdrawn // or rolled back
-)
-
-func (j *job) Done() <-chan struct{} { return j.done }
-func (j *job) Err() error            { return j.err }
-func (*job) Connecting() bool        { return false }
-
-func (j *job) Withdraw() bool {
-	j.stage.CompareAndSwap(pending, withdrawn)
-	return j.isWithdrawn()
-}
-
-func (j *job) isWithdrawn() bool { return j.stage.Load() == withdrawn }
-
-func finish(jobs []*job, err error) {
-	for _, j := range jobs {
-		j.err = err
-		close(j.done)
-	}
+	busy    busyRows
+	// queuing says that a sender has the jobs of the busy rows.
+	queuing bool
+	// refusedAt is when a transaction last gave up on a row.
+	refusedAt time.Time
 }
 
 // do locks some rows, calls apply on them and saves them. After an error, apply may still be called.
-func (q *batcher) do(ctx context.Context, keys []Key, apply func(rows records, now int64)) error {
-	j := &job{values: remote.CallerValues{Caller: ctx}, keys: keys, apply: apply, done: make(chan struct{})}
+func (b *backend) do(ctx context.Context, keys []Key, apply func(rows records, now int64)) error {
+	j := &job{
+		batcher: b.batcher, began: time.Now(), values: remote.CallerValues{Caller: ctx}, log: b.log,
+		keys: keys, apply: apply, done: make(chan struct{}),
+	}
 	defer j.values.Release()
-	return q.breaker.Call(ctx, "", func() remote.Trip {
-		q.join(j)
+	return b.breaker.Call(ctx, "", func() remote.Trip {
+		b.join(j)
 		return j
 	})
 }
@@ -79,69 +52,117 @@ func (q *batcher) join(j *job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for len(q.waiting) > 0 && q.waiting[0].isWithdrawn() {
+		finish(remote.ErrOverloaded, q.waiting[0])
 		q.waiting = q.waiting[1:]
 	}
 	q.waiting = append(q.waiting, j)
+	q.addSender()
+}
+
+func (q *batcher) addSender() {
 	if q.senders < q.table.Connections() {
 		q.senders++
 		go q.send()
 	}
 }
 
+// batch is the jobs of one transaction.
+type batch struct {
+	Claim
+	jobs []*job
+}
+
 func (q *batcher) send() {
-	for sweep := false; ; {
-		jobs, stop := q.next(sweep)
+	var log func(error)
+	for sweep, queued := false, false; ; {
+		b, stop := q.next(sweep, queued)
 		if stop {
 			return
 		}
-		if len(jobs) > 0 {
-			err := q.run(q.contextOf(jobs), jobs)
-			finish(jobs, err)
-			sweep = err == nil
+		if len(b.jobs) > 0 {
+			start := time.Now()
+			err := q.run(contextOf(b.jobs), &b)
+			sweep, queued, log = err == nil, b.Queue > 0, b.jobs[0].log
+			q.end(b, time.Since(start), err)
 		}
 		if sweep {
-			q.sweeper.step()
+			q.sweeper.step(log)
 		}
 	}
 }
 
-// next takes the newest jobs. Oldest first, a long queue would make every one late.
+// next takes either the jobs of the busy rows or the others, by turns if both are waiting.
 // With none left, the sender stops, unless it may sweep and that is due.
-func (q *batcher) next(sweep bool) (jobs []*job, stop bool) {
+func (q *batcher) next(sweep, queued bool) (b batch, stop bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	first := max(len(q.waiting)-maxBatch, 0)
-	jobs = slices.DeleteFunc(slices.Clone(q.waiting[first:]), (*job).isWithdrawn)
-	q.waiting = slices.Delete(q.waiting, first, len(q.waiting))
-	stop = len(jobs) == 0 && first == 0 && (!sweep || !q.sweeper.due())
+	for _, blocked := range [...]bool{!queued, queued} {
+		if len(b.jobs) == 0 && (!blocked || !q.queuing && len(q.busy) > 0) {
+			b.jobs = q.take(func(j *job) bool { return q.busy.blocks(j) == blocked })
+		}
+	}
+	b.Claim = q.busy.claim(b.jobs, q.timeout)
+	q.queuing = q.queuing || b.Queue > 0
+	stop = len(b.jobs) == 0 && (!sweep || !q.sweeper.due())
 	if stop {
 		q.senders--
 	}
-	return jobs, stop
+	return b, stop
 }
 
-// contextOf has a lone job's values, for tracing.
-func (*batcher) contextOf(jobs []*job) context.Context {
-	if len(jobs) == 1 {
-		return jobs[0].values.Context()
+// take removes the newest jobs that are wanted. Oldest first, a long queue would make every one late.
+func (q *batcher) take(wanted func(*job) bool) (jobs []*job) {
+	first := len(q.waiting)
+	for first > 0 && len(jobs) < maxBatch {
+		first--
+		switch j := q.waiting[first]; {
+		case j.isWithdrawn():
+			finish(remote.ErrOverloaded, j)
+		case wanted(j):
+			jobs = append(jobs, j)
+		default:
+			continue
+		}
+		q.waiting[first] = nil
 	}
-	return context.Background()
+	kept := slices.DeleteFunc(q.waiting[first:], func(j *job) bool { return j == nil })
+	q.waiting = q.waiting[:first+len(kept)]
+	slices.Reverse(jobs)
+	return jobs
+}
+
+// end answers a batch's jobs, or puts them back if it has met a busy row.
+func (q *batcher) end(b batch, took time.Duration, err error) {
+	var busy BusyError
+	refused := errors.As(err, &busy)
+	if !refused {
+		finish(err, b.jobs...)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.queuing = q.queuing && b.Queue == 0
+	switch {
+	case refused:
+		q.busy.update(b.Keys, busy)
+		q.waiting, q.refusedAt = append(b.jobs, q.waiting...), time.Now()
+		q.addSender()
+	case b.Queue > 0 && (err != nil || took < b.Wait):
+		q.busy.update(b.Keys, nil)
+	}
 }
 
 // run is one transaction.
-func (q *batcher) run(ctx context.Context, jobs []*job) error {
-	ctx, cancel := context.WithTimeout(ctx, q.timeout+grace)
+func (q *batcher) run(ctx context.Context, b *batch) error {
+	ctx, cancel := context.WithTimeout(ctx, max(q.timeout+grace, 3*q.timeout)) // a handshake gets two more timeouts
 	defer cancel()
-	var keys []Key
-	for _, j := range jobs {
-		keys = append(keys, j.keys...)
-	}
-	slices.Sort(keys)
 	inDoubt := true
 	err := background.Catch(func() (err error) {
-		inDoubt, err = q.table.Update(ctx, slices.Compact(keys), func(found map[Key]string, now int64) []Row {
+		inDoubt, err = q.table.Update(ctx, b.Claim, func(found map[Key]string, now int64) []Row {
 			rows := decode(found, now)
-			for _, j := range jobs {
+			if b.Queue > 0 {
+				b.jobs = append(b.jobs, q.latecomers(rows)...)
+			}
+			for _, j := range b.jobs {
 				if j.stage.CompareAndSwap(pending, applied) {
 					j.apply(rows, now)
 				}
@@ -152,18 +173,27 @@ func (q *batcher) run(ctx context.Context, jobs []*job) error {
 		})
 		return err
 	})
-	if err != nil && !inDoubt {
-		for _, j := range jobs {
+	if err != nil && !inDoubt && !errors.As(err, new(BusyError)) {
+		for _, j := range b.jobs {
 			j.stage.Store(withdrawn)
 		}
 	}
 	return err
 }
 
+// latecomers takes the jobs that need only rows which are locked already, and so spares them another wait for a turn.
+func (q *batcher) latecomers(locked records) []*job {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.take(func(j *job) bool {
+		return !slices.ContainsFunc(j.keys, func(key Key) bool { return locked[key] == nil })
+	})
+}
+
 func (q *batcher) Abandon(cause error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	finish(q.waiting, cause)
+	finish(cause, q.waiting...)
 	q.waiting = nil
 }
 
@@ -171,5 +201,7 @@ func (q *batcher) Abandon(cause error) {
 func (q *batcher) Probes(string) []func(context.Context) error {
 	key := randomKey()
 	write := func(rows records, now int64) { extend(&rows[key].Counts, "probe", now+int64(time.Second)) }
-	return []func(context.Context) error{func(ctx context.Context) error { return q.run(ctx, []*job{{keys: []Key{key}, apply: write}}) }}
+	jobs := []*job{{keys: []Key{key}, apply: write}}
+	probe := batch{busyRows(nil).claim(jobs, q.timeout), jobs}
+	return []func(context.Context) error{func(ctx context.Context) error { return q.run(ctx, &probe) }}
 }

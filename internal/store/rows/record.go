@@ -18,13 +18,15 @@ type record struct {
 	Counts map[string]entry `json:"counts,omitempty"`
 	// Strikes has the end of the latest block, and the number of strikes.
 	Strikes entry `json:"strikes,omitzero"`
-	// Leases has the units of each, by its ID. One of no units marks a release.
+	// Leases has the slots that are held, whose units add up whatever their names. See [records.renew].
 	Leases map[uint64]entry `json:"leases,omitempty"`
 	// Tiers is the limits, as text, that a tiered rule has charged. Last is the latest.
 	Tiers map[string]entry `json:"tiers,omitempty"`
 	Last  string           `json:"last,omitempty"`
 	// Members is set in an owner's row only, and has the keys of other rows.
 	Members map[Key]entry `json:"members,omitempty"`
+	// Lease is set in a lease's row only, and has its units. With none, it marks a release.
+	Lease entry `json:"lease,omitzero"`
 	// Sent is set in a sender's row only, and has the number of its latest mark.
 	Sent entry `json:"sent,omitzero"`
 
@@ -90,13 +92,13 @@ func prune[K comparable](m map[K]entry, now int64) (last int64) {
 
 // tidy drops what has expired, and returns when the whole record will have.
 func (r *record) tidy(now int64) int64 {
-	if r.Strikes.Expires <= now {
-		r.Strikes = entry{}
+	expires := max(prune(r.Counts, now), prune(r.Leases, now), prune(r.Tiers, now), prune(r.Members, now))
+	for _, e := range [...]*entry{&r.Strikes, &r.Lease, &r.Sent} {
+		if e.Expires <= now {
+			*e = entry{}
+		}
+		expires = max(expires, e.Expires)
 	}
-	if r.Sent.Expires <= now {
-		r.Sent = entry{}
-	}
-	expires := max(r.Strikes.Expires, r.Sent.Expires, prune(r.Counts, now), prune(r.Leases, now), prune(r.Tiers, now), prune(r.Members, now))
 	if len(r.Tiers) == 0 {
 		r.Last = ""
 	}
@@ -106,7 +108,7 @@ func (r *record) tidy(now int64) int64 {
 // runsAhead finds a block or a lease that would deny its key for years, as after a clock
 // that was far ahead has been put right. Counts are checked by their algorithms.
 func (r *record) runsAhead(now int64) bool {
-	last := r.strikes().Until
+	last := max(r.strikes().Until, r.Lease.Expires)
 	for _, lease := range r.Leases {
 		last = max(last, lease.Expires)
 	}
@@ -144,25 +146,6 @@ func (r *record) addTier(limit *store.Limit, expires int64) {
 		extend(&r.Tiers, tier, expires)
 		r.Last = cmp.Or(r.Last, tier)
 	}
-}
-
-func (r *record) held() (units int64) {
-	for _, lease := range r.Leases {
-		if len(lease.State) > 0 {
-			units += lease.State[0]
-		}
-	}
-	return units
-}
-
-// renew starts a lease's term, whatever is left, unless it is marked as released.
-func (r *record) renew(limit *store.Limit, id uint64, units, now int64) {
-	if known, ok := r.Leases[id]; ok && len(known.State) == 0 {
-		return
-	}
-	expires := now + int64(remote.LeaseTerm)
-	put(&r.Leases, id, entry{[]int64{units}, expires})
-	r.addTier(limit, expires)
 }
 
 func (r *record) strikes() algo.PenaltyState {

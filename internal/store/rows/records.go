@@ -46,7 +46,7 @@ func (rows records) decide(places []place, ops []store.Op, mode store.Mode, repl
 	for i, p := range places {
 		r, op, s := rows[p.row], &ops[i], &reply.States[i]
 		if reply.Results[i].Charged {
-			r.charge(op, s.Usage, now)
+			rows.charge(p, op, s.Usage, now)
 		}
 		if s.Strikes != r.strikes() {
 			r.Strikes = entry{[]int64{s.Strikes.Until, s.Strikes.Strikes}, algo.Later(s.Strikes.Until, op.Limit.Rule.Penalty.Forgive)}
@@ -57,9 +57,10 @@ func (rows records) decide(places []place, ops []store.Op, mode store.Mode, repl
 	}
 }
 
-func (r *record) charge(op *store.Op, usage []int64, now int64) {
+func (rows records) charge(p place, op *store.Op, usage []int64, now int64) {
+	r := rows[p.row]
 	if op.Limit.Kind == algo.InFlight {
-		r.renew(op.Limit, op.Lease, op.Cost, now)
+		rows.renew(p, op.Limit, op.Cost, now)
 	} else {
 		r.setCount(op.Limit, usage, now, true)
 	}
@@ -77,14 +78,14 @@ func (rows records) adjust(places []place, changes []store.Adjustment, reply *re
 		case store.Reset:
 			r.reset()
 		case store.Renew:
-			r.renew(a.Limit, a.Lease, a.Cost, now)
+			rows.renew(p, a.Limit, a.Cost, now)
 		case store.Release:
-			delete(r.Leases, a.Lease)
+			rows.release(p)
 		case store.Revoke:
-			put(&r.Leases, a.Lease, entry{Expires: now + int64(remote.LeaseTerm)})
+			rows.revoke(p, now)
 		default:
 			*s = r.state(a.Limit, now)
-			if reply.Adjust(a, s) {
+			if a.Cost > 0 && reply.Adjust(a, s) { // a log would keep an entry of no units
 				r.setCount(a.Limit, s.Usage, now, a.Kind == store.Debit)
 			}
 		}

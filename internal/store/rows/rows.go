@@ -5,6 +5,7 @@ package rows
 
 import (
 	"context"
+	"time"
 
 	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/store/remote"
@@ -24,21 +25,40 @@ type Row struct {
 	Expires int64 `json:"expires"`
 }
 
+// Claim is the rows that a transaction needs, and how long it waits for them.
+type Claim struct {
+	// Keys are distinct and in order.
+	Keys []Key
+	// Contested is the few of them that others are likeliest to want, in order. Those who wait for one should take turns.
+	Contested []Key
+	// Wait is how long to wait for a row.
+	Wait time.Duration
+	// Queue is how long to wait for a turn at the contested rows, if they are known to be busy, and otherwise zero.
+	Queue time.Duration
+}
+
+// BusyError says that a claim's wait has run out. It lists the rows that others still have.
+type BusyError []Key
+
+func (BusyError) Error() string { return "a row is locked" }
+
 // Table is what is one database's own.
 type Table interface {
 	// Connections is how many transactions may run at once.
 	Connections() int
-	// Update locks the rows of some keys, which are distinct and in order, and gives change their
-	// states and the time. It saves the rows that change returns. inDoubt says that an error came
-	// from the commit, which may have happened all the same.
-	Update(ctx context.Context, keys []Key, change func(states map[Key]string, now int64) []Row) (inDoubt bool, err error)
+	// Connecting reports whether a new connection has been under way at any time since an instant.
+	Connecting(since time.Time) bool
+	// Update locks some rows, and gives change their states and the time. It saves the rows that
+	// change returns. inDoubt says that an error came from the commit, which may have happened
+	// all the same. In place of calling change, it may return a [BusyError].
+	Update(ctx context.Context, claim Claim, change func(states map[Key]string, now int64) []Row) (inDoubt bool, err error)
 	// Sweep deletes the expired rows among the next n after a key. It never waits for a lock.
 	Sweep(ctx context.Context, after Key, n int) (last Key, seen, deleted int, err error)
 }
 
 // New returns the store on a table.
 func New(client *remote.Client, table Table) store.Seal {
-	q := &batcher{table: table, timeout: client.Timeout, sweeper: newSweeper(table)}
+	q := &batcher{table: table, timeout: client.Timeout, sweeper: newSweeper(table), busy: busyRows{}}
 	q.breaker = client.NewBreaker(q)
-	return store.NewSeal(func(ns store.Namespace) store.Store { return client.Open(ns, &backend{ns.Name, q}) })
+	return store.NewSeal(func(ns store.Namespace) store.Store { return client.Open(ns, &backend{ns.Name, ns.Log, q}) })
 }

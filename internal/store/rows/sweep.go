@@ -4,12 +4,14 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir-go/weir/internal/background"
+	"github.com/weir-go/weir/internal/throttle"
 )
 
 const (
@@ -18,6 +20,9 @@ const (
 	// and otherwise once in sweepEvery.
 	createdPerPage = pageRows / 4
 	sweepEvery     = 10 * time.Second
+	// A failed sweep is tried again after retryAfter, and logged once it has failed logAfter times in a row.
+	retryAfter = time.Second
+	logAfter   = 3
 )
 
 var firstKey = Key(strings.Repeat("0", 32))
@@ -28,9 +33,11 @@ type sweeper struct {
 	table   Table
 	created atomic.Int64
 
-	mu    sync.Mutex
-	after Key
-	next  time.Time
+	mu       sync.Mutex
+	after    Key
+	next     time.Time
+	failures int
+	logged   throttle.Throttle
 }
 
 // newSweeper starts at a random key, so that instances sweep different pages.
@@ -64,17 +71,30 @@ func (s *sweeper) dueLocked() bool {
 	return s.created.Load() >= createdPerPage || !time.Now().Before(s.next)
 }
 
-// step sweeps a page if one is due. A failure only leaves the rows for later.
-func (s *sweeper) step() {
+// step sweeps a page if one is due.
+func (s *sweeper) step(log func(error)) {
 	if !s.mu.TryLock() {
 		return
 	}
 	defer s.mu.Unlock()
-	if s.dueLocked() {
-		s.created.Add(-min(s.created.Load(), createdPerPage))
-		s.next = time.Now().Add(sweepEvery)
-		_ = background.Catch(s.sweepPage)
+	if !s.dueLocked() {
+		return
 	}
+	s.created.Add(-min(s.created.Load(), createdPerPage))
+	s.next = time.Now().Add(sweepEvery)
+	err := background.Catch(s.sweepPage)
+	if err == nil {
+		s.failures = 0
+		return
+	}
+	s.failures++
+	if s.failures < logAfter {
+		s.next = time.Now().Add(retryAfter)
+		return
+	}
+	s.logged.Do(func() {
+		background.Run(log, func() { log(fmt.Errorf("expired rows are not being deleted: %w", err)) })
+	})
 }
 
 func (s *sweeper) sweepPage() error {

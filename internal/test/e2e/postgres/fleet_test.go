@@ -5,14 +5,11 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/weir-go/weir/core"
-	"github.com/weir-go/weir/core/pgstore"
-	"github.com/weir-go/weir/internal/algo"
-	"github.com/weir-go/weir/internal/store"
-	"github.com/weir-go/weir/internal/store/remote"
 	"github.com/weir-go/weir/internal/test/conformance"
 	"github.com/weir-go/weir/internal/test/pgtest"
 	"github.com/weir-go/weir/internal/test/testkit"
@@ -22,10 +19,10 @@ import (
 // long is a span in which no test sees a unit come back.
 const long = 90 * 24 * time.Hour
 
-func admitsExactlyTheLimit(t *testing.T, url string) {
+func admitsExactlyTheLimit(t *testing.T, open opener, url string) {
 	var dbs [4]*sql.DB
 	for i := range dbs {
-		dbs[i] = migrated(t, open(t, url))
+		dbs[i] = migrated(t, open(url))
 	}
 	for _, limit := range append(conformance.Limits(100, long), core.Monthly(100, 1, nil)) {
 		want := 100
@@ -46,18 +43,29 @@ func admitsExactlyTheLimit(t *testing.T, url string) {
 }
 
 func TestFourInstancesAdmitExactlyTheLimit(t *testing.T) {
-	admitsExactlyTheLimit(t, start(t, "default_transaction_isolation=serializable"))
+	eachDriver(t, func(t *testing.T, open opener) {
+		admitsExactlyTheLimit(t, open, start(t, "default_transaction_isolation=serializable"))
+	})
 }
 
 func TestItWorksBehindATransactionPooler(t *testing.T) {
-	url := pgtest.URL(pgtest.Start(t, "fsync=off").Pooler(t)) + "&default_query_exec_mode=exec"
-	migratesAtOnce(t, url)
-	admitsExactlyTheLimit(t, url)
-	db := open(t, url)
-	for range 4 {
-		testkit.Equal(t, "a setting that the next client finds", query[string](t, db, "SHOW idle_in_transaction_session_timeout"), "0")
-	}
-	testkit.Equal(t, "advisory locks left", query[int](t, db, "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"), 0)
+	eachDriver(t, func(t *testing.T, open opener) {
+		url := pgtest.URL(pgtest.Start(t, "fsync=off").Pooler(t))
+		if strings.HasSuffix(t.Name(), "pgx") {
+			url += "&default_query_exec_mode=exec"
+			migratesAtOnce(t, url)
+		}
+		db := migrated(t, open(url))
+		run(t, db, "INSERT INTO weir_v1 SELECT gen_random_uuid(), '{}', 'epoch' FROM generate_series(1, 500)")
+		admitsExactlyTheLimit(t, open, url)
+		testkit.Eventually(t, soon, "a sweep", func() bool { return query[int](t, db, "SELECT count(*) FROM weir_v1 WHERE expires = 'epoch'") == 0 })
+		for range 4 {
+			for _, setting := range []string{"idle_in_transaction_session_timeout", "lock_timeout"} {
+				testkit.Equal(t, "the next client's "+setting, query[string](t, db, "SHOW "+setting), "0")
+			}
+		}
+		testkit.Equal(t, "advisory locks left", query[int](t, db, "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"), 0)
+	})
 }
 
 func TestARestartLosesNoCount(t *testing.T) {
@@ -119,40 +127,6 @@ func TestTheClockIsTheDatabases(t *testing.T) {
 	skewed.Advance(2 * time.Hour)
 	testkit.Equal(t, "admitted on a clock that is ahead", allow(t, l, "k").Allowed, false)
 	testkit.Equal(t, "the row expires in an hour", query[bool](t, db, "SELECT expires - now() BETWEEN '59 minutes' AND '61 minutes' FROM weir_v1"), true)
-}
-
-func TestInstancesShareSlots(t *testing.T) {
-	db := migrated(t, open(t, start(t)))
-	rules := []core.Rule{{Name: "parallel", Key: keyfunc.IP(), Limit: core.InFlight(1)}}
-	first, second := core.NewGuard(rules, on(db, patient)...), core.NewGuard(rules, on(db, patient)...)
-	during := 0
-	testkit.Serve(first, testkit.Get(ann), func(http.ResponseWriter, *http.Request) { during = testkit.Send(second, testkit.Get(ann)).Code })
-	testkit.Equal(t, "during a request", during, http.StatusTooManyRequests)
-	testkit.Equal(t, "after it", testkit.Send(second, testkit.Get(ann)).Code, http.StatusOK)
-}
-
-func TestALeaseLapsesUnlessItIsRenewed(t *testing.T) {
-	t.Parallel()
-	clock := new(testkit.Clock)
-	db := openOnClock(t, start(t), clock)
-	ns := store.Namespace{Name: "api", Memory: newMemory(clock), Report: func(time.Duration, error) {}}
-	s := store.Open(pgstore.New(db, patient, strict), ns)
-	rule := store.NewRule(ns.Memory, "slots", algo.Spec{Kind: algo.InFlight, N: 3, Per: int64(time.Second)}, nil)
-	op := store.Op{Target: store.Target{Limit: rule.Default, Key: []byte("k")}, Cost: 2}
-	decide := func(mode store.Mode) store.Result {
-		out := make([]store.Result, 1)
-		testkit.NoError(t, s.Decide(t.Context(), []store.Op{op}, out, mode))
-		return out[0]
-	}
-	held := decide(store.Charge)
-	clock.Advance(remote.LeaseTerm - time.Microsecond)
-	testkit.Equal(t, "left within the term", decide(store.Peek).Remaining, 1)
-	clock.Advance(time.Microsecond)
-	testkit.Equal(t, "left after it", decide(store.Peek).Remaining, 3)
-	testkit.Eventually(t, soon, "a renewal to put the lease back", func() bool { return decide(store.Peek).Remaining == 1 })
-	testkit.NoError(t, testkit.Err(s.Adjust(t.Context(), []store.Adjustment{op.Undo(&held)})))
-	testkit.Equal(t, "left after the release", decide(store.Peek).Remaining, 3)
-	testkit.Contains(t, query[string](t, db, "SELECT state FROM weir_v1"), fmt.Sprintf(`{"leases":{"%d":{"expires":`, held.Lease))
 }
 
 func TestAnyInstanceKnowsTheLastTier(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/weir-go/weir/core"
@@ -91,31 +90,6 @@ func TestADatabaseThatCannotCommitIsOut(t *testing.T) {
 	}
 }
 
-// stallsBeforeSaving stands for a process that is paused while it holds its locks.
-type stallsBeforeSaving struct{ until context.Context }
-
-func (s stallsBeforeSaving) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
-	if strings.Contains(data.SQL, "json_to_recordset") {
-		<-s.until.Done()
-	}
-	return ctx
-}
-
-func (stallsBeforeSaving) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
-
-func TestAStalledInstanceLosesItsLocks(t *testing.T) {
-	t.Parallel()
-	url := start(t)
-	db, limit := migrated(t, open(t, url)), core.SlidingLog(5, time.Hour)
-	stalled := core.NewLimiter(limit, on(openTraced(t, url, stallsBeforeSaving{t.Context()}), patient)...)
-	go stalled.Allow(t.Context(), "k") //nolint:errcheck // it never gets to charge
-	testkit.Eventually(t, soon, "the lock", func() bool {
-		return query[bool](t, db, "SELECT count(*) > 0 FROM pg_stat_activity WHERE state = 'idle in transaction' AND backend_xid IS NOT NULL")
-	})
-	l := core.NewLimiter(limit, on(db, pgstore.WithTimeout(soon), strict)...)
-	testkit.Equal(t, "what is left", allow(t, l, "k").Remaining, 4)
-}
-
 // losesCommits commits, and then gives the error that invites a retry.
 type losesCommits struct{ *stdlib.Conn }
 
@@ -153,7 +127,7 @@ func TestATimeoutAmongAnswersIsNoOutage(t *testing.T) {
 		_, err := l.Allow(t.Context(), "locked")
 		late <- err
 	}()
-	testkit.Eventually(t, soon, "the request to wait", func() bool { return query[bool](t, admin, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted") })
+	awaitLockWait(t, admin)
 	allow(t, l, "free")
 	testkit.Contains(t, fmt.Sprint(<-late), "overloaded")
 	allow(t, l, "free")
@@ -171,7 +145,11 @@ func TestACallerThatLeavesIsNoOutage(t *testing.T) {
 	testkit.Equal(t, "the error", err, context.DeadlineExceeded)
 	testkit.Equal(t, "degraded", l.Status().Degraded, false)
 	resume()
-	testkit.Equal(t, "what is left", allow(t, l, "k").Remaining, 4)
+	allow(t, l, "k")
+	testkit.Eventually(t, soon, "only the second request to count", func() bool {
+		d, err := l.Peek(t.Context(), "k")
+		return err == nil && d.Remaining == 4
+	})
 }
 
 func TestAFloodIsAnsweredFromMemory(t *testing.T) {
@@ -205,13 +183,4 @@ func TestADriversPanicIsAnOutageThatEnds(t *testing.T) {
 	testkit.Contains(t, err.Error(), "a faulty tracer")
 	awaitStore(t, l)
 	testkit.Equal(t, "what is left", allow(t, l, "k").Remaining, 4)
-}
-
-func TestAClosedDatabaseIsNotProbed(t *testing.T) {
-	t.Parallel()
-	db := migrated(t, open(t, start(t)))
-	l := core.NewLimiter(core.SlidingLog(5, time.Hour), on(db, patient)...)
-	testkit.NoError(t, db.Close())
-	testkit.Equal(t, "degraded", allow(t, l, "k").Degraded, true)
-	testkit.Eventually(t, soon, "the probes to end", func() bool { return !l.Status().Degraded })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -114,9 +115,9 @@ func TestATransactionThatOutlastsItsCallerLosesItsValues(t *testing.T) {
 		}
 		return text, args
 	}))
-	_, err := core.NewLimiter(core.SlidingLog(1, time.Hour), on(db, patient)...).Allow(ctx, "k")
+	g := core.NewGuard([]core.Rule{{Name: "ip", Key: keyfunc.IP(), Limit: core.SlidingLog(1, time.Hour)}}, on(db, patient)...)
+	testkit.Serve(g, testkit.Get(ann).WithContext(ctx), func(http.ResponseWriter, *http.Request) { t.Error("the handler ran") })
 	close(returned)
-	testkit.Equal(t, "the error", err, context.Canceled)
 	testkit.Equal(t, "a context that a framework may have reused is still read", <-seen, false)
 }
 

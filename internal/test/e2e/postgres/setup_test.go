@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
+	_ "github.com/lib/pq"
 
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/core/pgstore"
@@ -40,6 +41,21 @@ func open(t *testing.T, url string) *sql.DB {
 	db, err := sql.Open("pgx", url)
 	testkit.NoError(t, err)
 	return closing(t, db)
+}
+
+type opener func(url string) *sql.DB
+
+// eachDriver runs a test on pgx and on lib/pq.
+func eachDriver(t *testing.T, test func(*testing.T, opener)) {
+	for name, registered := range map[string]string{"pgx": "pgx", "pq": "postgres"} {
+		t.Run(name, func(t *testing.T) {
+			test(t, func(url string) *sql.DB {
+				db, err := sql.Open(registered, url)
+				testkit.NoError(t, err)
+				return closing(t, db)
+			})
+		})
+	}
 }
 
 func closing(t *testing.T, db *sql.DB) *sql.DB {

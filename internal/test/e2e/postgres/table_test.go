@@ -115,6 +115,19 @@ func TestExpiredRowsAreDeleted(t *testing.T) {
 	awaitRows(t, db, 50+1) // one request clears a backlog, and passes over a row that is locked
 }
 
+func TestASweepThatKeepsFailingIsLogged(t *testing.T) {
+	t.Parallel()
+	db, log := migrated(t, open(t, start(t))), new(testkit.Log)
+	run(t, db, `INSERT INTO weir_v1 VALUES ('ffffffff-ffff-ffff-ffff-ffffffffffff', '{}', 'epoch');
+CREATE TABLE pins AS SELECT key FROM weir_v1; ALTER TABLE pins ADD FOREIGN KEY (key) REFERENCES weir_v1`)
+	l := core.NewLimiter(core.SlidingLog(5, time.Hour), append(on(db, patient, strict), core.WithLogger(log.Logger()))...)
+	testkit.Eventually(t, soon, "the log", func() bool {
+		awaitStore(t, l)
+		return log.String() != ""
+	})
+	testkit.Contains(t, log.String(), "expired rows are not being deleted", "foreign key")
+}
+
 func TestOnlyDigestsAreStored(t *testing.T) {
 	db := migrated(t, open(t, start(t)))
 	const account, apiKey = "ann'); --@example.com", "sk-secret"
@@ -144,7 +157,7 @@ func TestADamagedRowStartsAfresh(t *testing.T) {
 			{Name: "parallel", Key: keyfunc.IP(), Limit: core.InFlight(1)},
 		}, append(on(db, patient, strict), core.WithLogger(log.Logger()))...)
 		run(t, db, "DELETE FROM weir_v1")
-		testkit.Serve(g, testkit.Get(ann), func(http.ResponseWriter, *http.Request) { // while both rows are live
+		testkit.Serve(g, testkit.Get(ann), func(http.ResponseWriter, *http.Request) { // while the rows are live
 			run(t, db, "UPDATE weir_v1 SET expires = 'infinity', state = '"+state+"'")
 		})
 		testkit.Equal(t, "admitted after "+state, testkit.Admits(g, 9, testkit.Get(ann)), 5)
