@@ -91,6 +91,11 @@ func useEverything(t *testing.T, client redis.UniversalClient, servers []*redist
 		testkit.NoError(t, g.Unblock(t.Context(), core.Client{Account: "b"}))
 	}
 
+	// A quota's final cost is sent with a mark.
+	reservation, err := core.NewLimiter(core.Daily(9, nil), named()...).Reserve(t.Context(), "k", 1)
+	testkit.NoError(t, err)
+	testkit.NoError(t, reservation.Settle(t.Context(), 2))
+
 	// A log is trimmed once its first entry is out of the window, while its last is not.
 	l := core.NewLimiter(core.SlidingLog(100, 100*time.Millisecond), named()...)
 	for range 15 {
