@@ -42,7 +42,7 @@ func (r *Reply) Decide(ops []store.Op, mode store.Mode) {
 
 // Adjust applies a refund, a cancel or a debit to its key's state, and reports whether that changed.
 func (r *Reply) Adjust(a *store.Adjustment, s *store.State) bool {
-	if a.Kind == store.Debit && a.Receipt > 0 && a.Receipt <= r.Now {
+	if a.Kind == store.Debit && (a.Cost == 0 || a.Receipt > 0 && a.Receipt <= r.Now) {
 		return false
 	}
 	if a.Kind == store.Debit {
