@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"testing"
@@ -122,6 +123,15 @@ func (s *Server) Restart() error {
 		}
 	}
 	return fmt.Errorf("PostgreSQL did not start:\n%s", output)
+}
+
+// Demote restarts the server as a standby, which follows nobody.
+func (s *Server) Demote() error {
+	s.Crash()
+	if err := os.WriteFile(filepath.Join(s.dir, "data", "standby.signal"), nil, 0o644); err != nil {
+		return err
+	}
+	return s.Restart()
 }
 
 // Crash ends the server without a checkpoint, so that it must recover from its log.

@@ -27,21 +27,24 @@ func TestTheStoreFollowsItsAddressToANewPrimary(t *testing.T) {
 	for _, c := range []struct {
 		old         string
 		connections int
-	}{{"read-only", 20}, {"silent", 20}, {"silent", 1}} {
+	}{{"read-only", 20}, {"standby", 20}, {"silent", 20}, {"silent", 1}} {
 		t.Run(c.old, func(t *testing.T) {
 			t.Parallel()
 			eachDriver(t, func(t *testing.T, open opener) {
 				old, next := pgtest.Start(t, "fsync=off"), pgtest.Start(t, "fsync=off")
 				admin, primary := migrated(t, open(pgtest.URL(old.Addr))), migrated(t, open(pgtest.URL(next.Addr)))
+				if c.old == "standby" {
+					testkit.NoError(t, old.Demote())
+				}
 				relay := pgtest.NewRelay(t, old.Addr)
 				db := open(pgtest.URL(relay.Addr))
 				fillPool(t, db, c.connections)
 				l := core.NewLimiter(core.SlidingLog(1000, time.Hour), on(db)...)
-				awaitStore(t, l)
-
-				if c.old == "silent" {
+				switch c.old {
+				case "silent":
+					awaitStore(t, l)
 					relay.Silence()
-				} else {
+				case "read-only":
 					run(t, admin, "ALTER SYSTEM SET default_transaction_read_only = on")
 					run(t, admin, "SELECT pg_reload_conf()")
 				}
