@@ -36,7 +36,7 @@ type result struct{ weir, against, ratio, target string }
 func main() {
 	flag.Parse()
 	go quitOnSignal()
-	rows := slices.Concat(allowRows(), growthRows(), middlewareRows(), tierRows(), redisRows(), postgresRows(), serverRows())
+	rows := slices.Concat(allowRows(), growthRows(), middlewareRows(), tierRows(), redisRows(), postgresRows(), sqliteRows(), serverRows())
 	if i := slices.IndexFunc(rows, func(r row) bool { return r.work == os.Getenv(rowVariable) }); i >= 0 {
 		rows[i].print()
 		return

@@ -57,6 +57,10 @@ func bareUpsert(db *sql.DB) decide {
 	db.SetMaxIdleConns(100) // so that no goroutine connects twice
 	_, err := db.Exec("CREATE TABLE counters (key text PRIMARY KEY, count bigint NOT NULL) WITH (fillfactor = 70)")
 	must(err)
+	return upsertOn(db)
+}
+
+func upsertOn(db *sql.DB) decide {
 	keys := addresses()
 	return func(client int) bool {
 		var count int64

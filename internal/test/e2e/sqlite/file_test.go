@@ -1,0 +1,181 @@
+package sqlite
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/core/sqlitestore"
+	"github.com/weir-go/weir/internal/test/testkit"
+)
+
+var monthly = core.Monthly(1_000_000, 1, nil)
+
+func TestCountsSurviveARestart(t *testing.T) {
+	eachDriver(t, func(f file) {
+		admitted := 0
+		for range 2 {
+			db := f.migrated(nil)
+			store := sqlitestore.New(db, patient)
+			l := limiterOn(store, core.Monthly(100, 1, nil))
+			admitted += testkit.CountParallel(100, func(int) bool { return f.allow(l, "k").Allowed })
+			testkit.NoError(f, store.Close(f.Context()))
+			testkit.NoError(f, db.Close())
+			_, err := os.Stat(f.path + "-wal")
+			testkit.Equal(f, "the file is whole by itself", os.IsNotExist(err), true)
+		}
+		testkit.Equal(f, "admitted", admitted, 100)
+	})
+}
+
+func TestEveryProcessCanMigrateAtOnce(t *testing.T) {
+	eachDriver(t, func(f file) {
+		for range 5 {
+			fresh := f.another(f.T)
+			testkit.CountParallel(6, func(int) bool { return fresh.migrated(nil) != nil })
+			testkit.Equal(f, "the journal", query[string](f, fresh.open(nil), "PRAGMA journal_mode"), "wal")
+		}
+	})
+}
+
+// refuses checks that Migrate says why, and leaves the file as it was.
+func (f file) refuses(db *sql.DB, why ...string) {
+	f.Helper()
+	before, _ := os.ReadFile(f.path)
+	testkit.Contains(f, fmt.Sprint(sqlitestore.Migrate(f.Context(), db)), why...)
+	after, _ := os.ReadFile(f.path)
+	testkit.Equal(f, "the file is unchanged", bytes.Equal(before, after), true)
+}
+
+func TestMigrateRefusesWhatIsNoDatabaseFile(t *testing.T) {
+	eachDriver(t, func(f file) {
+		for _, text := range []string{"notes\n", strings.Repeat("customer,plan\n", 1000)} {
+			testkit.NoError(f, os.WriteFile(f.path, []byte(text), 0o600))
+			f.refuses(f.open(nil), "cannot be read as an SQLite database")
+		}
+		f.path += "-missing/limits.db"
+		f.refuses(f.open(nil), "its folder exists")
+		for _, f.path = range []string{":memory:", "", "file::memory:?cache=shared", "file:limits?mode=memory", "file:/limits?vfs=memdb"} {
+			f.refuses(f.open(nil), "in memory", "core.WithMemoryStore")
+		}
+	})
+}
+
+func TestApplicationsFileNeedsABusyTimeout(t *testing.T) {
+	eachDriver(t, func(f file) {
+		impatient := f.open(map[string]string{mattn: "?_busy_timeout=0"})
+		f.run(impatient, "CREATE TABLE orders (id INTEGER PRIMARY KEY)")
+		f.refuses(impatient, "a file of its own", shared[f.driver])
+
+		for _, connections := range []int{0, 1} {
+			db := f.migrated(shared)
+			db.SetMaxOpenConns(connections)
+			l := limiterOn(f.store(db, patient), monthly)
+			testkit.CountParallel(40, func(i int) bool {
+				if i%2 == 0 {
+					return f.allow(l, "k").Allowed
+				}
+				tx, err := db.BeginTx(f.Context(), nil)
+				testkit.NoError(f, err)
+				var orders, busyTimeout int
+				testkit.NoError(f, tx.QueryRow("SELECT count(*), timeout FROM pragma_busy_timeout LEFT JOIN orders").Scan(&orders, &busyTimeout))
+				testkit.Equal(f, "the application's busy timeout", busyTimeout, 5000)
+				testkit.NoError(f, testkit.Err(tx.Exec("INSERT INTO orders DEFAULT VALUES")))
+				testkit.NoError(f, tx.Commit())
+				return true
+			})
+		}
+		testkit.Equal(f, "used", f.used(monthly, "k"), 40)
+	})
+}
+
+// A fault starts on a file that has been migrated, and returns its end.
+var faults = map[string]struct {
+	start  func(file) (end func())
+	advice string
+}{
+	"locked": {func(f file) func() {
+		tx, err := f.open(shared).BeginTx(f.Context(), nil)
+		testkit.NoError(f, err)
+		return func() { testkit.NoError(f, tx.Rollback()) }
+	}, "end any long transaction"},
+	"no table": {func(f file) func() {
+		f.run(f.open(nil), "DROP TABLE weir_v1")
+		return func() { f.migrated(nil) }
+	}, "run sqlitestore.Migrate"},
+	// Root may write to any file, so this sets the byte by which SQLite itself knows that it must not.
+	"read-only": {func(f file) func() {
+		setWriteVersion := func(version byte) {
+			header, err := os.OpenFile(f.path, os.O_WRONLY, 0)
+			testkit.NoError(f, err)
+			testkit.NoError(f, testkit.Err(header.WriteAt([]byte{version}, 18)))
+			testkit.NoError(f, header.Close())
+		}
+		setWriteVersion(3)
+		return func() { setWriteVersion(2) }
+	}, "make the file and its folder writable"},
+}
+
+func TestFaultIsAnOutageThatSaysWhatToDoAndEndsByItself(t *testing.T) {
+	eachDriver(t, func(f file) {
+		for name, fault := range faults {
+			f.Run(name, func(t *testing.T) {
+				t.Parallel()
+				f := f.another(t)
+				testkit.NoError(f, f.migrated(nil).Close())
+				end := fault.start(f)
+				f.survives(f.open(nil), fault.advice, end)
+			})
+		}
+	})
+}
+
+// survives is given a database that is out until end is called.
+func (f file) survives(db *sql.DB, advice string, end func()) {
+	log := new(testkit.Log)
+	l := limiterOn(f.store(db, sqlitestore.WithTimeout(2*time.Second)), monthly, core.WithLogger(log.Logger()))
+	testkit.Equal(f, "decided locally", testkit.CountParallel(3, func(int) bool { return f.allow(l, "k").Degraded }), 3)
+	testkit.Contains(f, log.String(), "the store has failed", advice)
+	end()
+	testkit.Eventually(f, soon, "the backlog to be written", func() bool { return l.Status().Backlog == 0 && !l.Status().Degraded })
+	testkit.Equal(f, "used", f.used(monthly, "k"), 3)
+}
+
+func TestStoreInMemoryIsAnOutageEvenWithoutMigrate(t *testing.T) {
+	eachDriver(t, func(f file) {
+		f.path = ":memory:"
+		db, log := f.open(nil), new(testkit.Log)
+		f.run(db, sqlitestore.Schema)
+		l := limiterOn(f.store(db, patient), monthly, core.WithLogger(log.Logger()))
+		testkit.Equal(f, "decided locally", f.allow(l, "k").Degraded, true)
+		testkit.Contains(f, log.String(), "in memory")
+	})
+}
+
+func TestInventedKeysDoNotGrowTheFileWithoutBound(t *testing.T) {
+	testkit.Slow(t)
+	eachDriver(t, func(f file) {
+		db, clock := f.migrated(quick), new(testkit.Clock)
+		l := core.NewLimiter(core.FixedWindow(5, time.Minute), onClock(db, clock), core.WithName("api"))
+		var pages []int
+		for minute := range 12 {
+			testkit.CountParallel(50, func(caller int) bool {
+				for i := range 40 {
+					testkit.NoError(f, testkit.Err(l.Allow(context.Background(), fmt.Sprint(minute, " ", caller, " ", i))))
+				}
+				return true
+			})
+			clock.Advance(2 * time.Minute)
+			pages = append(pages, query[int](f, db, "PRAGMA page_count"))
+		}
+		if pages[11] > 2*pages[1] {
+			f.Errorf("the file's pages grew as %v", pages)
+		}
+	})
+}
