@@ -1,4 +1,4 @@
-MODULES := . internal/test/e2e echov5 fiberv3 grpc core/otellimit internal/test/bench
+MODULES := . internal/test/e2e echov5 fiberv3 grpc core/otellimit examples/saas internal/test/bench
 
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)

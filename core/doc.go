@@ -5,7 +5,7 @@
 //
 //	api := core.NewGuard([]core.Rule{
 //		{Name: "ip", Key: keyfunc.IP(), Limit: core.TokenBucket(100, time.Minute, 20)},
-//		{Name: "quota", Key: keyfunc.APIKey("X-API-Key"), Limit: core.Monthly(100_000, 1, nil)},
+//		{Name: "quota", Key: keyfunc.APIKey("X-API-Key"), Limit: core.Daily(10_000, nil)},
 //	})
 //	handler = nethttp.Middleware(api)(handler)
 //
@@ -29,6 +29,7 @@
 //   - To protect a login: [NewLoginGuard] and [Attempt].
 //   - To charge what a request turns out to cost: [Rule.Settle] and [SetCost], or [Limiter.Reserve].
 //   - To share limits between instances: [WithStore], with package redisstore or pgstore.
+//   - To keep counts across a restart on one machine: [WithStore], with package sqlitestore.
 //   - To show a client what it has left: [Guard.Peek].
 //   - To pace your own calls to another service: [Pacer].
 //   - To watch and help clients: [Observer], [Guard.Lookup] and [Guard.Unblock].

@@ -51,8 +51,8 @@ type family struct {
 // list of every problem. At most one rule may be a [LeakyBucket].
 func NewGuard(rules []Rule, opts ...Option) *Guard {
 	var faults problems.List
-	checkRules(&faults, rules)
 	s := configure(requests|quotaHeaders, opts, &faults)
+	checkRules(&faults, rules, &s)
 	format := fields.NewFormat(&faults, s.forms)
 	faults.Check("core.NewGuard")
 	return newGuard(rules, s, format)
@@ -88,7 +88,7 @@ func (g *Guard) With(rules ...Rule) *Guard {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	checkRules(&faults, rules)
+	checkRules(&faults, rules, &g.settings)
 	for i, r := range rules {
 		if slices.ContainsFunc(g.all, hasName(r.Name)) {
 			faults.Addf("rule %d (%q): duplicate Name; a guard and all that With makes from it share their names, compared without case", i+1, r.Name)

@@ -77,7 +77,8 @@ func Daily(n int, loc *time.Location) Limit {
 }
 
 // Monthly admits n from midnight on a day of each month, from 1 to 31. A month that
-// lacks the day uses its last. n and loc are as in [Daily].
+// lacks the day uses its last. n and loc are as in [Daily]. It needs [WithStore],
+// or else [WithMemoryStore].
 //
 // A key starts afresh on another day or zone, so do not let customers change those freely.
 func Monthly(n, day int, loc *time.Location) Limit {

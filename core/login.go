@@ -99,8 +99,8 @@ const (
 // After Begin, the handler writes its own.
 func NewLoginGuard(config Login, opts ...Option) *Guard {
 	var faults problems.List
-	config.check(&faults)
 	s := configure(requests, opts, &faults)
+	config.check(&faults, &s)
 	faults.Check("core.NewLoginGuard")
 	if skip := s.skip; skip != nil {
 		s.skip = func(r Request) bool { return login.HasRequest(r.src) && skip(r) }
@@ -178,12 +178,13 @@ func (l Login) issuer(guard string) *device.Issuer {
 	return issuer
 }
 
-func (l Login) check(faults *problems.List) {
+func (l Login) check(faults *problems.List, s *settings) {
 	if l.IP.def() == nil {
 		faults.Addf("IP is missing; keyfunc.IP makes it")
 	}
 	queues := 0
 	for _, limit := range []Limit{l.PerPair, l.PerIP, l.PerAccount, l.InARow, l.Challenge.Site} {
+		s.checkKept(faults, "a limit", limit)
 		if limit.holdsSlots() {
 			faults.Addf("a login's limits count guesses, so none may be InFlight")
 		} else if limit.spec.Queues() {

@@ -32,16 +32,17 @@ const (
 )
 
 type settings struct {
-	name        string
-	sharedStore Store
-	clock       func() time.Time
-	maxKeys     int
-	logger      *slog.Logger
-	maxWait     time.Duration
-	forms       []headers.Form
-	denialBody  func(headers.Denial) (string, []byte)
-	skip        func(Request) bool
-	inContext   bool
+	name          string
+	sharedStore   Store
+	acceptsMemory bool
+	clock         func() time.Time
+	maxKeys       int
+	logger        *slog.Logger
+	maxWait       time.Duration
+	forms         []headers.Form
+	denialBody    func(headers.Denial) (string, []byte)
+	skip          func(Request) bool
+	inContext     bool
 }
 
 func configure(has features, opts []Option, faults *problems.List) settings {
@@ -55,6 +56,9 @@ func configure(has features, opts []Option, faults *problems.List) settings {
 	}
 	if s.sharedStore != nil && s.name == "" {
 		faults.Addf("WithStore needs WithName, so that two limits never share counts by accident")
+	}
+	if has&requests != 0 {
+		s.checkOneProcess(faults)
 	}
 	return s
 }

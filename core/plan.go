@@ -2,7 +2,6 @@ package core
 
 import (
 	"github.com/weir-go/weir/headers"
-	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
 )
@@ -48,6 +47,8 @@ func (rulePlanner) plan(c *call, mode store.Mode) {
 		}
 		switch {
 		case err != nil:
+		case limit.err != nil:
+			err = limit.err
 		case cost < 0:
 			err = errNegativeCost
 		case cost > limit.Capacity: // planning goes on, so that the response names every such rule
@@ -56,8 +57,6 @@ func (rulePlanner) plan(c *call, mode store.Mode) {
 			}
 		case r.Settle == nil:
 			c.addOp(limit, key, scope).Cost = cost
-		case limit.Kind == algo.InFlight:
-			err = errSettlesSlots
 		default:
 			op := c.addOp(limit, key, scope)
 			op.Cost = cost

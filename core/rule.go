@@ -94,7 +94,7 @@ type rule struct {
 	errorLog throttle.Throttle
 }
 
-func checkRules(faults *problems.List, rules []Rule) {
+func checkRules(faults *problems.List, rules []Rule, s *settings) {
 	if len(rules) == 0 {
 		faults.Addf("there are no rules")
 	}
@@ -114,6 +114,7 @@ func checkRules(faults *problems.List, rules []Rule) {
 		if r.Limit == (Limit{}) {
 			faults.Addf("%s: Limit is missing", label)
 		}
+		s.checkKept(faults, label+": Limit", r.Limit)
 		r.Penalty.check(faults, label+": Penalty")
 		if r.Settle != nil && r.Limit.holdsSlots() {
 			faults.Addf("%s: Settle does not apply to an InFlight limit, whose slots are always given back", label)
@@ -160,12 +161,19 @@ type ruleLimit struct {
 	policy *fields.Policy
 	// interval is a sliding window's length divided by its n, and zero for any other limit.
 	interval int64
+	// err is set if the rule cannot apply the limit, which is then a tier.
+	err error
 }
 
 func (g *Guard) newRuleLimit(r *rule, limit *store.Limit) *ruleLimit {
 	l := &ruleLimit{Limit: limit, rule: r}
 	if k := limit.Kind; k == algo.SlidingCounter || k == algo.SlidingLog || k == algo.StrictWindow {
 		l.interval = max(limit.Per/limit.N, 1)
+	}
+	if g.forgets(limit.Spec) {
+		l.err = errQuotaInMemory
+	} else if r.Settle != nil && limit.Kind == algo.InFlight {
+		l.err = errSettlesSlots
 	}
 	if !r.DryRun && !limit.Stateless() {
 		l.policy = g.format.NewPolicy(r.Name, limit.Spec)

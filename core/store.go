@@ -20,8 +20,8 @@ var ErrUnavailable = store.ErrUnavailable
 // client whose key was among them has its whole allowance back.
 var ErrEvicted = store.ErrEvicted
 
-// Store keeps state that a fleet shares. Packages redisstore and pgstore make one;
-// it cannot be implemented outside this module.
+// Store keeps state that a fleet shares. Packages redisstore, pgstore and
+// sqlitestore make one; it cannot be implemented outside this module.
 type Store interface{ sealed }
 
 type sealed = store.Shared

@@ -18,10 +18,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/weir-go/weir/core"
-	"github.com/weir-go/weir/core/redisstore"
 )
 
 const help = `Serving. Try:
@@ -38,30 +35,29 @@ The admin page is http://%[1]s/admin, with any user name. The password, for it a
 
 func main() {
 	addr := flag.String("addr", "localhost:8080", "where to listen")
-	redisAddr := flag.String("redis", "", "share the limits through the Redis server at `host:port`")
+	file := flag.String("db", "saas.db", "keep the counts in this SQLite `file`")
+	redisAddr := flag.String("redis", "", "keep them on the Redis server at `host:port` instead")
 	password := flag.String("password", "", "the password of the user and of the operator (default random)")
 	flag.Parse()
 
 	stopping, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(stopping, stop) // so that a second signal ends the process at once
-	if err := run(stopping, *addr, *redisAddr, cmp.Or(*password, rand.Text()), 10*time.Second); err != nil {
+	if err := run(stopping, *addr, *file, *redisAddr, cmp.Or(*password, rand.Text()), 10*time.Second); err != nil {
 		log.Fatal(err)
 	}
 }
 
 // run serves until ctx ends, and then gives requests some time to finish.
-func run(ctx context.Context, addr, redisAddr, password string, grace time.Duration) (err error) {
-	var opts []core.Option
-	if redisAddr != "" {
-		client := redis.NewClient(&redis.Options{Addr: redisAddr})
-		store := redisstore.New(client)
-		opts = append(opts, core.WithStore(store))
-		// Close bills the streams that outlast the grace, and gives up by itself if Redis is out.
-		defer func() { err = errors.Join(err, store.Close(context.Background()), client.Close()) }()
+func run(ctx context.Context, addr, file, redisAddr, password string, grace time.Duration) (err error) {
+	store, connection, err := openStore(ctx, file, redisAddr)
+	if err != nil {
+		return err
 	}
+	// Close bills the streams that outlast the grace, and gives up by itself if the store is out.
+	defer func() { err = errors.Join(err, store.Close(context.Background()), connection.Close()) }()
 	geocoder := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "51.48 N, 0.00 W") }))
 	defer geocoder.Close()
-	server := &http.Server{Addr: addr, Handler: service{newLimits(opts...), password, geocoder.URL, 100 * time.Millisecond}.routes()}
+	server := &http.Server{Addr: addr, Handler: service{newLimits(core.WithStore(store)), password, geocoder.URL, 100 * time.Millisecond}.routes()}
 	failed := make(chan error, 1)
 	go func() { failed <- server.ListenAndServe() }()
 	fmt.Printf(help, addr, password)

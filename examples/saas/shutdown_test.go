@@ -3,48 +3,56 @@ package main
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/weir-go/weir/core"
-	"github.com/weir-go/weir/core/redisstore"
-	"github.com/weir-go/weir/internal/test/redistest"
 	"github.com/weir-go/weir/internal/test/testkit"
-	"github.com/weir-go/weir/nethttp"
 )
 
-func TestShutdownBillsAStreamThatOutlastsIt(t *testing.T) {
-	redis, addr := redistest.Start(t, redistest.Redis), testkit.FreeAddress(t)
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	ended := make(chan error)
-	go func() { ended <- run(ctx, addr, redis.Addr, "password", time.Millisecond) }()
+// start runs the program on a file, and returns a way to call it as a customer, and its end.
+func start(t *testing.T, file string) (call func(method, path, prompt string) *http.Response, stop func()) {
+	addr, ended := testkit.FreeAddress(t), make(chan error)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() { ended <- run(ctx, addr, file, "", "password", time.Millisecond) }()
+	call = func(method, path, prompt string) (resp *http.Response) {
+		testkit.Eventually(t, 30*time.Second, "an answer", func() bool {
+			r, err := http.NewRequestWithContext(t.Context(), method, "http://"+addr+path+"?prompt="+url.QueryEscape(prompt), nil)
+			testkit.NoError(t, err)
+			r.Header.Set("X-API-Key", "pro-key")
+			resp, err = http.DefaultClient.Do(r)
+			return err == nil
+		})
+		return resp
+	}
+	return call, func() {
+		cancel()
+		testkit.NoError(t, <-ended)
+	}
+}
 
-	var stream *http.Response
-	testkit.Eventually(t, 30*time.Second, "the stream to start", func() bool {
-		form := url.Values{"prompt": {strings.Repeat("word ", 600)}}.Encode()
-		r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+addr+"/api/complete", strings.NewReader(form))
-		testkit.NoError(t, err)
-		r.Header = http.Header{"X-Api-Key": {"pro-key"}, "Content-Type": {"application/x-www-form-urlencoded"}}
-		stream, err = http.DefaultClient.Do(r)
-		return err == nil
-	})
+func TestRestartKeepsTheUsageOfAStreamThatOutlastedTheShutdown(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "saas.db")
+	call, stop := start(t, file)
+	stream := call(http.MethodPost, "/api/complete", strings.Repeat("word ", 600))
 	defer stream.Body.Close()
-	words := bufio.NewScanner(stream.Body)
-	for received := 0; received < 8 && words.Scan(); {
-		received += strings.Count(words.Text(), "word")
+	for received, lines := 0, bufio.NewScanner(stream.Body); received < 8 && lines.Scan(); {
+		received += strings.Count(lines.Text(), "word")
 	}
 	stop()
-	testkit.NoError(t, <-ended)
 
-	store := redisstore.New(redis.Client(), redisstore.WithTimeout(time.Minute))
-	standings, err := newLimits(core.WithStore(store)).completions.Peek(nethttp.Request(testkit.Get("127.0.0.1", "X-API-Key: pro-key")))
-	testkit.NoError(t, err)
-	tokens := standings[len(standings)-1].Decision
-	if used := tokens.Limit - tokens.Remaining; used < 60 {
+	call, stop = start(t, file)
+	defer stop()
+	resp := call(http.MethodGet, "/usage", "")
+	defer resp.Body.Close()
+	var usage map[string]struct{ Remaining int }
+	testkit.NoError(t, json.NewDecoder(resp.Body).Decode(&usage))
+	testkit.Equal(t, "requests left this month", usage["monthly"].Remaining, 100_000-1)
+	if used := 10_000 - usage["tokens"].Remaining; used < 60 {
 		t.Errorf("%d tokens were billed for eight words, where the estimate is 20", used)
 	}
 }

@@ -64,7 +64,7 @@ func newInstance(opts ...core.Option) instance {
 	api := core.NewGuard([]core.Rule{
 		{Name: "monthly", Key: key, Limit: core.Monthly(2, 1, nil), LimitFor: func(r core.Request) core.Limit { return plans[r.Header("Key")] }},
 		{Name: "trial", Key: key, Limit: core.SlidingLog(1, time.Hour), DryRun: true},
-	}, append(opts, core.WithName("api"))...)
+	}, append(opts, core.WithName("api"), core.WithMemoryStore())...)
 	login := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), Challenge: core.Challenge{Pair: 3}}, append(opts, core.WithName("login"))...)
 	return instance{api, login, admin.New(func(*http.Request) bool { return true }, api, login)}
 }

@@ -47,6 +47,7 @@ import (
 	"github.com/weir-go/weir/core/pgstore"
 	"github.com/weir-go/weir/core/promlimit"
 	"github.com/weir-go/weir/core/redisstore"
+	"github.com/weir-go/weir/core/sqlitestore"
 	echolimit "github.com/weir-go/weir/echo"
 	fiberlimit "github.com/weir-go/weir/fiber"
 	ginlimit "github.com/weir-go/weir/gin"
@@ -61,7 +62,7 @@ import (
 var _ = []any{
 	json.Marshal, fmt.Sprint, log.Print, slog.Info, os.Getenv, strconv.Itoa, strings.Cut, time.Now, httputil.DumpRequest, url.Parse,
 	tollbooth.NewLimiter, limiter.New, httprate.LimitBy, redis_rate.PerMinute, fiberlimiter.New, gorilla.Vars, middleware.RateLimiter,
-	prometheus.Register, ulule.New, stdlib.NewMiddleware, memory.NewStore, rate.Every, sql.Open, pgstore.New,
+	prometheus.Register, ulule.New, stdlib.NewMiddleware, memory.NewStore, rate.Every, sql.Open, pgstore.New, sqlitestore.New,
 	math.Ceil, slices.Contains[[]int], errors.New, connect.NewError, otel.Tracer, errdetails.RetryInfo{}, grpc.NewServer, durationpb.New, otellimit.Instrument, grpclimit.Unary,
 	promlimit.New, redisstore.New, echolimit.Limit, fiberlimit.Limit, ginlimit.Limit, headers.Draft6, keyfunc.IP, nethttp.Limit, admin.New,
 }
@@ -74,6 +75,7 @@ var (
 	mux             *http.ServeMux
 	router          *gin.Engine
 	client          *redis.Client
+	store           core.Store
 
 	rules      []core.Rule
 	api, login *core.Guard
