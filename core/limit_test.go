@@ -108,7 +108,7 @@ func FuzzParseLimit(f *testing.F) {
 		if limit == core.Blocked() || limit.Algorithm() == "in-flight" {
 			return
 		}
-		if d, err := core.NewLimiter(limit, core.WithMaxKeys(1)).Allow(t.Context(), ""); !d.Allowed {
+		if d, err := core.NewLimiter(limit, core.WithMemoryStore(), core.WithMaxKeys(1)).Allow(t.Context(), ""); !d.Allowed {
 			t.Errorf("%v denies a first call: %v", limit, err)
 		}
 	})

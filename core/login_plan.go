@@ -29,11 +29,13 @@ func (p *loginPlanner) plan(c *call, _ store.Mode) {
 
 // addOp is the [login.Planner]'s AddOp.
 func (p *loginPlanner) addOp(layer login.Layer, key []byte, scope keys.Scope) *store.Op {
-	switch limit := p.call.limitOf(p.rules[layer]); limit.Kind {
-	case algo.Unlimited:
-	case algo.Blocked:
+	switch limit := p.call.limitOf(p.rules[layer]); {
+	case limit.Kind == algo.Unlimited:
+	case limit.err != nil:
+		p.call.addError(ruleError{limit: limit, err: limit.err})
+	case limit.Kind == algo.Blocked:
 		p.call.addError(ruleError{limit, key, ErrCostTooHigh})
-	case algo.InFlight:
+	case limit.Kind == algo.InFlight:
 		p.call.addError(ruleError{limit: limit, err: errLoginSlots})
 	default:
 		return p.call.addOp(limit, key, scope)

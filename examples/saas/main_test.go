@@ -93,7 +93,7 @@ func TestCompletionsAreChargedTheirTokensUnlessTheyFail(t *testing.T) {
 
 func TestReportsInProgressAreCappedInsideTheQuota(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := site{Handler: service{limits: newLimits(), step: time.Second}.routes()}
+		s := site{Handler: service{limits: newLimits(core.WithMemoryStore()), step: time.Second}.routes()}
 		report := func(int) bool { return s.post("/api/report", "", onPro).Code == http.StatusOK }
 		testkit.Equal(t, "reports", testkit.CountParallel(40, report), 3)
 		testkit.Contains(t, s.get(ann, "/usage", onPro).Body.String(), `"remaining":99997`)

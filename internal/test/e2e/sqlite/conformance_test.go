@@ -3,6 +3,8 @@ package sqlite
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -46,7 +48,8 @@ func TestRecordedRowsAreStillRead(t *testing.T) {
 			Dump: func() (rows []storedRow) {
 				all := query[string](f, admin, "SELECT json_group_array(json_object('Key', key, 'State', state, 'Expires', expires)) FROM weir_v1")
 				testkit.NoError(f, json.Unmarshal([]byte(all), &rows))
-				return rows
+				// A lease's own row is read only by the process that holds it, so no later release meets one.
+				return slices.DeleteFunc(rows, func(row storedRow) bool { return strings.HasPrefix(row.State, `{"lease":`) })
 			},
 			Restore: func(rows []storedRow) {
 				f.run(admin, "DELETE FROM weir_v1")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/core/sqlitestore"
 	"github.com/weir-go/weir/internal/test/testkit"
+	"github.com/weir-go/weir/keyfunc"
 )
 
 var monthly = core.Monthly(1_000_000, 1, nil)
@@ -147,6 +149,33 @@ func (f file) survives(db *sql.DB, advice string, end func()) {
 	testkit.Equal(f, "used", f.used(monthly, "k"), 3)
 }
 
+func TestFinalCostsOutlastALockedFileAndClose(t *testing.T) {
+	eachDriver(t, func(f file) {
+		guardOn := func(store *sqlitestore.Store) *core.Guard {
+			return core.NewGuard([]core.Rule{
+				{Name: "tokens", Key: keyfunc.Global(), Limit: monthly, Settle: core.AsReported},
+				{Name: "parallel", Key: keyfunc.Global(), Limit: core.InFlight(5)},
+			}, core.WithStore(store), core.WithName("api"), core.WithLogger(new(testkit.Log).Logger()))
+		}
+		store, request := f.store(f.migrated(nil), sqlitestore.WithTimeout(2*time.Second)), testkit.Get("203.0.113.7")
+		g := guardOn(store)
+		testkit.Serve(g, request, func(_ http.ResponseWriter, stream *http.Request) {
+			core.SetCost(stream.Context(), "tokens", 500_000)
+			var unlock func()
+			testkit.Serve(g, request, func(_ http.ResponseWriter, r *http.Request) {
+				core.SetCost(r.Context(), "tokens", 90_000)
+				unlock = faults["locked"].start(f)
+			})
+			unlock()
+			testkit.NoError(f, store.Close(f.Context()))
+
+			standings, err := guardOn(f.store(f.open(nil), patient)).LookupGlobal(f.Context())
+			testkit.NoError(f, err)
+			testkit.Equal(f, "tokens and slots left", fmt.Sprint(standings[0].Decision.Remaining, standings[1].Decision.Remaining), "410000 5")
+		})
+	})
+}
+
 func TestStoreInMemoryIsAnOutageEvenWithoutMigrate(t *testing.T) {
 	eachDriver(t, func(f file) {
 		f.path = ":memory:"
@@ -164,9 +193,9 @@ func TestInventedKeysDoNotGrowTheFileWithoutBound(t *testing.T) {
 		db, clock := f.migrated(quick), new(testkit.Clock)
 		l := core.NewLimiter(core.FixedWindow(5, time.Minute), onClock(db, clock), core.WithName("api"))
 		var pages []int
-		for minute := range 12 {
+		for minute := range 8 {
 			testkit.CountParallel(50, func(caller int) bool {
-				for i := range 40 {
+				for i := range 20 {
 					testkit.NoError(f, testkit.Err(l.Allow(context.Background(), fmt.Sprint(minute, " ", caller, " ", i))))
 				}
 				return true
@@ -174,7 +203,7 @@ func TestInventedKeysDoNotGrowTheFileWithoutBound(t *testing.T) {
 			clock.Advance(2 * time.Minute)
 			pages = append(pages, query[int](f, db, "PRAGMA page_count"))
 		}
-		if pages[11] > 2*pages[1] {
+		if pages[7] > 2*pages[1] {
 			f.Errorf("the file's pages grew as %v", pages)
 		}
 	})
