@@ -79,11 +79,15 @@ func TestADatabaseThatCannotCommitIsOut(t *testing.T) {
 				}
 			}})
 			end := begin(t, url)
+			testkit.Eventually(t, soon, "a request that does not wait", func() bool { // an error is no outage until a probe fails too
+				testkit.Equal(t, "degraded", allow(t, l, "k").Degraded, true)
+				return waited.Swap(0) == 0
+			})
 			for range 30 { // which outlasts the first transaction, and so meets a probe
 				testkit.Equal(t, "degraded", allow(t, l, "k").Degraded, true)
 				time.Sleep(100 * time.Millisecond)
 			}
-			testkit.Equal(t, "requests that waited", waited.Load(), 1)
+			testkit.Equal(t, "requests that waited after that", waited.Load(), 0)
 			end()
 			awaitStore(t, l)
 		})
