@@ -94,7 +94,7 @@ func starvedProcessSeesNoOutage(t *testing.T, d deployment) {
 	stop := p.begin("/spin", "", 0)
 	testkit.CountParallel(100, func(int) bool { p.work("ann", 2000); return true })
 	stop()
-	s.await("ann", balance{units: 200_000})
+	s.await(balance{units: 200_000})
 	testkit.Equal(t, "fallbacks", p.fallbacks(), before)
 }
 
@@ -116,7 +116,7 @@ func pauseIsNoOutage(t *testing.T, d deployment) {
 	time.Sleep(50 * time.Millisecond) // so that it meets its timers before its replies
 	s.mend()
 	requests.Wait()
-	s.await("ann", balance{units: 20_000})
+	s.await(balance{units: 20_000})
 	testkit.Equal(t, "fallbacks", p.fallbacks(), before)
 }
 
@@ -124,12 +124,12 @@ func costsOutlastAnOutage(policy redisstore.OutagePolicy) func(*testing.T, deplo
 	return func(t *testing.T, d deployment) {
 		s := d.newSite(t, 0)
 		s.Policy = policy
-		end := s.newInstance().begin("ann", 10, 90_000)
+		end := s.newInstance().begin(10, 90_000)
 		s.cut()
 		end()
 		testkit.Equal(t, "during the outage", s.audit("ann"), balance{10 * estimate, 10})
 		s.mend()
-		s.await("ann", balance{units: 900_000})
+		s.await(balance{units: 900_000})
 	}
 }
 
@@ -137,8 +137,8 @@ func lateRepliesCountOnce(t *testing.T, d deployment) {
 	s := d.newSite(t, 0)
 	s.Timeout = 0
 	in := s.newInstance()
-	end := in.begin("ann", 10, 90_000)
-	s.await("ann", balance{10 * estimate, 10})
+	end := in.begin(10, 90_000)
+	s.await(balance{10 * estimate, 10})
 	s.holdAtCommit()
 	var late sync.WaitGroup
 	late.Go(func() { in.serve("bob", 7000) })
@@ -171,13 +171,13 @@ func outageGoesOnFromWhatWasLeft(t *testing.T, d deployment) {
 		testkit.Equal(t, "served by one instance", served, 5000)
 	}
 	s.mend()
-	s.await("ann", balance{units: million + 10_000})
+	s.await(balance{units: million + 10_000})
 }
 
 func overdrawnKeyStaysDenied(t *testing.T, d deployment) {
 	s := d.newSite(t, 0)
 	in := s.newInstance()
-	refund := in.begin("ann", 1, estimate-1)
+	refund := in.begin(1, estimate-1)
 	in.serve("ann", 2*million)
 	refund()
 	s.cut()
@@ -188,7 +188,7 @@ func overdrawnKeyStaysDenied(t *testing.T, d deployment) {
 func closeSettlesOpenRequests(t *testing.T, d deployment) {
 	s := d.newSite(t, 0)
 	in := s.newInstance()
-	end := in.begin("ann", 5, 100_000)
+	end := in.begin(5, 100_000)
 	testkit.NoError(t, in.store.Close(t.Context()))
 	testkit.Equal(t, "after Close", s.audit("ann"), balance{units: 500_000})
 	end()
@@ -207,11 +207,11 @@ func clientThatLeavesPaysNothing(t *testing.T, d deployment) {
 	call.Go(func() {
 		testkit.Serve(in.guard, request("ann").WithContext(ctx), func(http.ResponseWriter, *http.Request) { t.Error("the handler ran") })
 	})
-	s.await("ann", balance{1 + estimate, 1})
+	s.await(balance{1 + estimate, 1})
 	leave()
 	call.Wait()
 	s.mend()
-	s.await("ann", balance{units: 1})
+	s.await(balance{units: 1})
 }
 
 // This is a server 20 ms away at the default timeout, ten times as slowly, which leaves room for a busy machine.
@@ -225,7 +225,7 @@ func newInstanceHasTimeToConnect(t *testing.T, d deployment) {
 		return in.serve("ann", 2000)
 	})
 	testkit.Equal(t, "fallbacks", in.fallbacks.Load(), 0)
-	s.await("ann", balance{units: 20_000})
+	s.await(balance{units: 20_000})
 }
 
 func limiterDecidesWithACanceledContext(t *testing.T, d deployment) {
@@ -289,7 +289,7 @@ func TestPlannedFailoverLeavesNoSlotHeld(t *testing.T) {
 	t.Parallel()
 	w := redistest.StartWatched(t)
 	s := deployment{sentinel, []string{w.Sentinel.Addr}}.newSite(t, 0)
-	end := s.newInstance().begin("ann", 24, estimate)
+	end := s.newInstance().begin(24, estimate)
 	w.Primary.Do("set written last")
 	w.Replica.Await("exists written", "1")
 
@@ -300,5 +300,5 @@ func TestPlannedFailoverLeavesNoSlotHeld(t *testing.T) {
 	s.mend()
 	s.Kind, s.Addrs, s.Quota = single, []string{w.Replica.Addr}, vast
 	s.auditor = s.newInstance()
-	s.await("ann", balance{units: 24 * estimate})
+	s.await(balance{units: 24 * estimate})
 }

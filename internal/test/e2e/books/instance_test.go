@@ -84,14 +84,14 @@ func (in *instance) serveUntil(key string, cost int, wait func()) bool {
 	}).Code == http.StatusOK
 }
 
-// begin returns once n requests have reported a cost. They run until end is called.
-func (in *instance) begin(key string, n, cost int) (end func()) {
+// begin returns once n of ann's requests have reported a cost. They run until end is called.
+func (in *instance) begin(n, cost int) (end func()) {
 	var reported, ended sync.WaitGroup
 	ending := make(chan struct{})
 	reported.Add(n)
 	for range n {
 		ended.Go(func() {
-			if !in.serveUntil(key, cost, func() { reported.Done(); <-ending }) {
+			if !in.serveUntil("ann", cost, func() { reported.Done(); <-ending }) {
 				reported.Done()
 			}
 		})

@@ -92,8 +92,8 @@ func (p *process) work(key string, cost int) {
 
 // begin leaves a response open until end is called, or the test ends.
 func (p *process) begin(path, key string, cost int) (end func()) {
-	body := p.get(p.t.Context(), path, key, cost).Body
-	return func() { _ = body.Close() }
+	response := p.get(p.t.Context(), path, key, cost)
+	return func() { _ = response.Body.Close() }
 }
 
 func (p *process) fallbacks() (n int) {

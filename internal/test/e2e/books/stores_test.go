@@ -167,15 +167,16 @@ func (s *site) audit(key string) balance {
 	return balance{vast - standings[0].Decision.Remaining, slots - standings[1].Decision.Remaining}
 }
 
-func (s *site) await(key string, want balance) {
+// await waits for ann's balance.
+func (s *site) await(want balance) {
 	s.t.Helper()
 	var got balance
 	defer func() {
 		s.t.Helper()
-		testkit.Equal(s.t, "the balance of "+key, got, want)
+		testkit.Equal(s.t, "the balance", got, want)
 	}()
 	testkit.Eventually(s.t, soon, "the books to balance", func() bool {
-		got = s.audit(key)
+		got = s.audit("ann")
 		return got == want
 	})
 }
