@@ -112,7 +112,7 @@ func TestRoundTripOutlastsItsCallerAndLetsGoOfItsContext(t *testing.T) {
 	ctx, cancel := context.WithDeadline(context.WithValue(t.Context(), requestID{}, 1), deadline)
 	returned := make(chan error)
 	go func() {
-		_, err := l.Allow(ctx, "k")
+		_, err := l.Peek(ctx, "k")
 		returned <- err
 	}()
 	roundTrip := <-sent

@@ -115,10 +115,10 @@ func (w wait) await(ctx context.Context) error {
 	}
 	if !w.extended && w.trip.Connecting() && !blocked(w.trip) {
 		more := handshakeTimeouts * w.clock.timeout
-		if w.by != nil {
-			w.by.at += more
+		if w.by != nil && !w.by.extended {
+			w.by.at, w.by.extended = w.by.at+more, true
 		}
-		w.alarm, w.extended = w.clock.set(more, nil), true
+		w.alarm, w.extended = w.clock.set(more, w.by), true
 		return w.await(ctx)
 	}
 	return w.timedOut()

@@ -95,6 +95,8 @@ func (c *Clock) beat() {
 type deadline struct {
 	context.Context
 	at time.Duration
+	// extended says that it has been put off for a handshake, which happens once.
+	extended bool
 }
 
 type deadlineKey struct{}
@@ -108,5 +110,5 @@ func (d *deadline) Value(key any) any {
 
 // withDeadline allows a timeout and a half, so that healthy shards can answer after another has hung.
 func (c *Clock) withDeadline(ctx context.Context) context.Context {
-	return &deadline{ctx, c.Now() + c.timeout*3/2}
+	return &deadline{Context: ctx, at: c.Now() + c.timeout*3/2}
 }

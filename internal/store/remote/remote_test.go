@@ -111,6 +111,15 @@ func TestSlowShardsShareOneTimeoutAndAHalf(t *testing.T) {
 	})
 }
 
+func TestShardsShareTheTimeForOneHandshake(t *testing.T) {
+	run(t, remote.LimitLocally, func(in *instance) {
+		in.server.Sharded = true
+		in.meet(fakeserver.Fate{There: timeout * 12 / 10, Refused: errDown, Handshake: true})
+		took := timed(func() { in.expect("L", in.op("a", 1), in.op("b", 1), in.op("c", 1), in.op("d", 1)) })
+		testkit.Equal(in, "the time", took, timeout*7/2)
+	})
+}
+
 func TestShardsThatCannotBeRefundedExactlyAreChargedLast(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
 		in.server.Sharded = true

@@ -30,6 +30,8 @@ type Fate struct {
 	Refused error
 	// LosesRequest and LosesReply cut the connection, so that the client cannot tell which it was.
 	LosesRequest, LosesReply bool
+	// Handshake says that the call needs a new connection.
+	Handshake bool
 }
 
 // ErrCut is the error of a call whose request or reply is lost.
@@ -84,7 +86,7 @@ func (l *Link) start(call Call, work func()) *trip {
 
 func (t *trip) Done() <-chan struct{} { return t.done }
 func (t *trip) Withdraw() bool        { return t.Refused != nil }
-func (*trip) Connecting() bool        { return false }
+func (t *trip) Connecting() bool      { return t.Handshake }
 
 func (t *trip) Err() error {
 	if t.LosesRequest || t.LosesReply {
