@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -68,11 +69,17 @@ func TestWhatIsAdmittedIsCounted(t *testing.T) {
 	}
 }
 
-// holdAtCommit keeps replies back from when the server is next told to change something. wait returns then.
+// namesQuota tells a call about the quota from a probe or a sweep, by its key in Redis or its row.
+var namesQuota = regexp.MustCompile(`:tokens:|/month`)
+
+// holdAtCommit keeps replies back from when the server is next told to change the quota. wait returns then.
 func (s *site) holdAtCommit() (wait func()) {
-	var seen atomic.Bool
+	var named, seen atomic.Bool
 	s.intercept(func(sent []byte) redistest.Fate {
-		if commits(sent) && !seen.Load() {
+		if namesQuota.Match(sent) {
+			named.Store(true)
+		}
+		if named.Load() && commits(sent) && !seen.Load() {
 			s.hold()
 			seen.Store(true)
 		}
@@ -198,8 +205,8 @@ func closeSettlesOpenRequests(t *testing.T, d deployment) {
 
 func clientThatLeavesPaysNothing(t *testing.T, d deployment) {
 	s := d.newSite(t, 0)
-	in := s.newInstance()
-	in.serve("ann", 1)
+	s.auditor.serve("ann", 1)
+	in := s.newInstance() // which has had no call yet, so that no sweep commits beside this one
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
 	s.holdAtCommit()
