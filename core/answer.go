@@ -90,9 +90,16 @@ func (a Answer) Context() context.Context { return a.ctx }
 // NeedsFinish reports whether the adapter must call Finish.
 func (a Answer) NeedsFinish() bool { return a.open != nil }
 
-// Settles reports whether Finish needs to be told what the handler wrote. If
-// not, the adapter leaves the response and the framework's error handling alone.
+// Settles reports whether Finish needs to be told what the handler wrote.
 func (a Answer) Settles() bool { return a.open != nil && len(a.open.costs) > 0 }
+
+// Release frees the request's slots ahead of Finish. Call it when a handler has failed,
+// and the framework has yet to choose the status. Whether the client left is judged now.
+func (a Answer) Release() {
+	if a.open != nil {
+		a.open.release()
+	}
+}
 
 // Finish frees the request's slots and settles its costs. Call it when the response
 // has ended, and after a panic too. status is what the handler wrote, or zero if it wrote

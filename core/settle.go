@@ -1,11 +1,9 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -15,42 +13,6 @@ import (
 	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/throttle"
 )
-
-// Result is how an admitted request ended. A [Rule]'s Settle turns it into the final cost.
-type Result struct {
-	// Status is what the handler wrote, even if a panic followed. If it wrote none,
-	// it is 200, or 500 after a panic. Once the client has left, none or one from
-	// 500 up is 499, so hanging up earns no refund. Fiber cannot tell that a client left.
-	Status int
-	// Bytes is the size of the body that the handler wrote. On fiber, a stream's
-	// is its declared length, or -1.
-	Bytes int64
-	// Cost is what [SetCost] reported, or else what was charged.
-	Cost int
-}
-
-// AsReported is a Settle that charges what the handler gave to [SetCost].
-func AsReported(r Result) int { return r.Cost }
-
-// RefundServerErrors is [AsReported], but a status from 500 up costs nothing.
-func RefundServerErrors(r Result) int {
-	if r.Status >= http.StatusInternalServerError {
-		return 0
-	}
-	return r.Cost
-}
-
-// OnlyStatus is [AsReported] for these statuses, and any other costs nothing.
-// With 404, say, a rule limits only the requests that find nothing.
-func OnlyStatus(codes ...int) func(Result) int {
-	codes = slices.Clone(codes)
-	return func(r Result) int {
-		if !slices.Contains(codes, r.Status) {
-			return 0
-		}
-		return r.Cost
-	}
-}
 
 var errSettlesSlots = errors.New("weir: a rule with Settle cannot have an InFlight limit, whose slots are always given back")
 
@@ -64,6 +26,10 @@ type settlement struct {
 	// outer is that of the nearest guard around this one that settles.
 	outer *settlement
 	costs []openCost
+	// deadline is nil unless the client chose one.
+	deadline *clientDeadline
+	// interruption is zero until the handler has returned.
+	interruption interruption
 
 	// Most guards settle one rule, which then needs no more memory.
 	changeBuf [1]store.Adjustment
@@ -75,6 +41,8 @@ type openCost struct {
 	rule   *rule
 	change int
 	cost   atomic.Int64
+	// reported says that cost is from SetCost.
+	reported atomic.Bool
 }
 
 type settlementKey struct{}
@@ -107,6 +75,9 @@ func (c *call) leaveOpen(answer *Answer) {
 			s.changes[i].Cost = 0 // the charge stands
 		}
 	}
+	if len(s.costs) > 0 {
+		s.deadline = c.clientDeadline()
+	}
 	answer.open = s
 	if g.settles {
 		s.outer, _ = c.req.src.Value(settlementKey{}).(*settlement)
@@ -117,20 +88,34 @@ func (c *call) leaveOpen(answer *Answer) {
 	}
 }
 
+// release frees the slots, and leaves the costs open.
+func (s *settlement) release() {
+	if !s.close() { // which keeps the store's Close from the changes meanwhile
+		return
+	}
+	s.interruption = interruptionOf(s.Context, s.deadline)
+	slots := reservation{engine: s.engine, cleanup: s.cleanup}
+	for i := range s.changes {
+		if change := &s.changes[i]; change.Kind == store.Release {
+			slots.changes = append(slots.changes, *change)
+			change.Cost = 0
+		}
+	}
+	s.settled.Store(false)
+	_ = slots.apply(s.Context) // the store reports a failure
+}
+
 func (s *settlement) finish(status int, bytes int64, panicked bool) {
 	if !s.close() {
 		return
 	}
-	switch {
-	case (status == 0 || status >= http.StatusInternalServerError) && errors.Is(s.Err(), context.Canceled):
-		status = rfc9457.StatusClientClosed
-	case panicked:
-		status = cmp.Or(status, http.StatusInternalServerError)
-	default:
-		status = cmp.Or(status, http.StatusOK)
+	if s.interruption == 0 {
+		s.interruption = interruptionOf(s.Context, s.deadline)
 	}
+	status = s.interruption.status(status, panicked)
+	left := s.interruption == clientLeft || status == rfc9457.StatusClientClosed
 	s.settle(s.Context, func(c *openCost) int64 {
-		return int64(c.rule.Settle(Result{Status: status, Bytes: bytes, Cost: int(c.cost.Load())}))
+		return int64(c.rule.Settle(Result{Status: status, Bytes: bytes, Cost: int(c.cost.Load()), owed: left && c.reported.Load()}))
 	})
 }
 
@@ -193,6 +178,7 @@ func (s *settlement) setCost(name string, cost int) bool {
 	for i := range s.costs {
 		if s.costs[i].rule == s.guard.rules[at] {
 			s.costs[i].cost.Store(int64(cost))
+			s.costs[i].reported.Store(true)
 		}
 	}
 	if s.settled.Load() {

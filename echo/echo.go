@@ -4,11 +4,13 @@
 package echolimit
 
 import (
+	"errors"
 	"net/http"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/finish"
 	"github.com/weir-go/weir/nethttp"
 )
 
@@ -20,9 +22,6 @@ func Limit(limit core.Limit, key core.Key, opts ...core.Option) echo.MiddlewareF
 
 // Middleware lets through the requests that guard admits, and answers the rest
 // itself, so that echo's error handler cannot change the response.
-//
-// Where a rule has Settle, it runs that error handler itself on a handler's error,
-// to learn the status, and returns nil.
 func Middleware(guard *core.Guard) echo.MiddlewareFunc { return middleware(guard, nil) }
 
 // MiddlewareWith is [Middleware], but stop answers each request that the guard stops,
@@ -64,22 +63,34 @@ func serve(c echo.Context, answer core.Answer, next echo.HandlerFunc) (err error
 	return err
 }
 
-func serveAndFinish(c echo.Context, answer core.Answer, next echo.HandlerFunc) error {
+func serveAndFinish(c echo.Context, answer core.Answer, next echo.HandlerFunc) (err error) {
 	w, panicked := c.Response(), true
+	written := finish.Record(answer, w.Writer, c.Request())
+	w.Writer = written.Writer()
 	defer func() {
-		if w.Committed {
-			answer.Finish(w.Status, w.Size, panicked)
-		} else {
-			answer.Finish(0, 0, panicked)
+		switch {
+		case written.Status == http.StatusServiceUnavailable:
+			// This may be from echo's Timeout, whose handler still runs and uses w.
+			written.Response.Finish(written.Status, written.Bytes, panicked)
+		case written.Status == 0 && (err != nil || panicked):
+			sent := written.Response.Postpone(codeOf(err), panicked)
+			w.Before(func() { sent(w.Status) })
+		default:
+			written.Response.Finish(written.Status, w.Size, panicked)
 		}
 	}()
-	err := serve(c, answer, next)
-	if err != nil && answer.Settles() {
-		c.Error(err)
-		err = nil
-	}
+	err = serve(c, answer, next)
 	panicked = false
 	return err
+}
+
+// codeOf returns the status that an error carries, or else 500.
+func codeOf(err error) int {
+	var coded *echo.HTTPError
+	if errors.As(err, &coded) {
+		return coded.Code
+	}
+	return http.StatusInternalServerError
 }
 
 // SetCost is [core.SetCost] for the request in c.

@@ -4,11 +4,13 @@
 package echolimit
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/labstack/echo/v5"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/finish"
 	"github.com/weir-go/weir/nethttp"
 )
 
@@ -20,9 +22,6 @@ func Limit(limit core.Limit, key core.Key, opts ...core.Option) echo.MiddlewareF
 
 // Middleware lets through the requests that guard admits, and answers the rest
 // itself, so that echo's error handler cannot change the response.
-//
-// Where a rule has Settle, it runs that error handler itself on a handler's error,
-// to learn the status, and returns nil.
 func Middleware(guard *core.Guard) echo.MiddlewareFunc { return middleware(guard, nil) }
 
 // MiddlewareWith is [Middleware], but stop answers each request that the guard stops,
@@ -64,21 +63,26 @@ func serve(c *echo.Context, answer core.Answer, next echo.HandlerFunc) (err erro
 	return err
 }
 
-func serveAndFinish(c *echo.Context, answer core.Answer, next echo.HandlerFunc) error {
+func serveAndFinish(c *echo.Context, answer core.Answer, next echo.HandlerFunc) (err error) {
 	w, _ := echo.UnwrapResponse(c.Response()) // nil behind a writer that hides echo's
-	panicked := true
+	// Gzip holds the status back from w until it returns, so w alone would not do.
+	written, panicked := finish.Record(answer, c.Response(), c.Request()), true
+	c.SetResponse(written.Writer())
 	defer func() {
-		if w != nil && w.Committed {
-			answer.Finish(w.Status, w.Size, panicked)
-		} else {
-			answer.Finish(0, 0, panicked)
+		status, bytes := written.Status, written.Bytes
+		if w != nil && w.Committed && (status == 0 || status == http.StatusOK) {
+			status, bytes = w.Status, cmp.Or(bytes, w.Size) // the handler may have used w itself
+		}
+		if status != 0 || err == nil && !panicked {
+			written.Response.Finish(status, bytes, panicked)
+			return
+		}
+		sent := written.Response.Postpone(cmp.Or(echo.StatusCode(err), http.StatusInternalServerError), panicked)
+		if w != nil {
+			w.Before(func() { sent(w.Status) })
 		}
 	}()
-	err := serve(c, answer, next)
-	if err != nil && answer.Settles() {
-		c.Echo().HTTPErrorHandler(c, err)
-		err = nil
-	}
+	err = serve(c, answer, next)
 	panicked = false
 	return err
 }

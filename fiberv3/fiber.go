@@ -6,6 +6,7 @@ package fiberlimit
 
 import (
 	"context"
+	"errors"
 
 	"github.com/gofiber/fiber/v3"
 
@@ -21,9 +22,6 @@ func Limit(limit core.Limit, key core.Key, opts ...core.Option) fiber.Handler {
 
 // Middleware lets through the requests that guard admits, and answers the rest
 // itself, so that fiber's error handler cannot change the response.
-//
-// Where a rule has Settle, it runs that error handler itself on a handler's error,
-// to learn the status, and returns nil.
 func Middleware(guard *core.Guard) fiber.Handler { return middleware(guard, nil) }
 
 // MiddlewareWith is [Middleware], but stop answers each request that the guard stops,
@@ -53,12 +51,21 @@ func middleware(guard *core.Guard, stop func(fiber.Ctx, core.Stop) error) fiber.
 				return nil
 			})
 		}
-		return fast.Serve(ctx, answer, c.Next, func(err error) {
-			if c.App().ErrorHandler(c, err) != nil {
-				_ = c.SendStatus(fiber.StatusInternalServerError) // as fiber does
-			}
-		})
+		served := fast.Fiber{Ctx: ctx, Abandoned: c.IsAbandoned, Code: codeOf}
+		if answer.NeedsFinish() {
+			served.Server, served.Context = c.App().Server(), c.Context()
+		}
+		return served.Serve(answer, c.Next)
 	}
+}
+
+// codeOf returns the status that an error carries, or else 500.
+func codeOf(err error) int {
+	var coded *fiber.Error
+	if errors.As(err, &coded) {
+		return coded.Code
+	}
+	return fiber.StatusInternalServerError
 }
 
 // SetCost is [core.SetCost] for the request in c. A body stream outlives c, so it

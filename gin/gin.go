@@ -63,19 +63,6 @@ func serve(c *gin.Context, answer core.Answer) {
 	})
 }
 
-func serveAndFinish(c *gin.Context, answer core.Answer) {
-	w, panicked := c.Writer, true
-	defer func() {
-		status := w.Status()
-		if !w.Written() && (panicked || status == http.StatusOK) {
-			status = 0 // 200 is gin's default, and after a panic it sends no status that it was only told
-		}
-		answer.Finish(status, int64(max(w.Size(), 0)), panicked)
-	}()
-	serve(c, answer)
-	panicked = false
-}
-
 // SetCost is [core.SetCost] for the request in c.
 func SetCost(c *gin.Context, rule string, cost int) { core.SetCost(c.Request.Context(), rule, cost) }
 

@@ -5,8 +5,11 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strconv"
 	"strings"
+	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/proto"
@@ -41,6 +44,9 @@ func (s *source) Host() string {
 }
 
 func (s *source) HeaderLine(name string, i int) (line string, lines int) {
+	if name == "Grpc-Timeout" {
+		return s.clientTimeout()
+	}
 	if name != s.header {
 		s.header, s.lines = name, metadata.ValueFromIncomingContext(s.ctx, strings.ToLower(name))
 	}
@@ -48,6 +54,20 @@ func (s *source) HeaderLine(name string, i int) (line string, lines int) {
 		line = s.lines[i]
 	}
 	return line, len(s.lines)
+}
+
+// clientTimeout puts back the header that grpc-go turns into a deadline, so that a guard
+// can tell the client's from one that an interceptor has added.
+func (s *source) clientTimeout() (line string, lines int) {
+	ctx := s.ctx
+	if transport, ok := grpc.ServerTransportStreamFromContext(ctx).(interface{ Context() context.Context }); ok {
+		ctx = transport.Context()
+	}
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return "", 0
+	}
+	return strconv.FormatInt(int64(time.Until(deadline)), 10) + "n", 1
 }
 
 func (s *source) Peer() netip.Addr {

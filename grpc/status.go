@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -100,18 +99,8 @@ func (c *call) httpStatus(err error, panicked bool) int {
 	if !known || panicked {
 		result = http.StatusInternalServerError
 	}
-	if result >= http.StatusInternalServerError && (c.unreadable.Load() || clientTimedOut(c)) {
+	if result >= http.StatusInternalServerError && c.unreadable.Load() {
 		return statusClientClosed
 	}
 	return result
-}
-
-// clientTimedOut reports whether the deadline that the client chose has passed. That is
-// its way to hang up, and must earn no refund. A timeout that an interceptor added is the server's.
-func clientTimedOut(ctx context.Context) bool {
-	if transport, ok := grpc.ServerTransportStreamFromContext(ctx).(interface{ Context() context.Context }); ok {
-		ctx = transport.Context()
-	}
-	deadline, ok := ctx.Deadline()
-	return ok && !time.Now().Before(deadline)
 }

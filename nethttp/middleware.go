@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/finish"
 )
 
 // Limit is middleware with a guard of one rule, named "default". Each call
@@ -16,7 +17,7 @@ func Limit(limit core.Limit, key core.Key, opts ...core.Option) func(http.Handle
 }
 
 // Middleware lets through the requests that guard admits, and answers the rest.
-// It wraps the ResponseWriter only for a rule with Settle. Streaming and upgrades work behind it.
+// It wraps the ResponseWriter only for Settle and InFlight. Streaming and upgrades work behind it.
 func Middleware(guard *core.Guard) func(http.Handler) http.Handler { return middleware(guard, nil) }
 
 // MiddlewareWith is [Middleware], but stop answers each request that the guard stops,
@@ -58,12 +59,9 @@ func serve(answer core.Answer, next http.Handler, w http.ResponseWriter, r *http
 }
 
 func serveAndFinish(answer core.Answer, next http.Handler, w http.ResponseWriter, r *http.Request) {
-	written, panicked := &recorder{ResponseWriter: w}, true
-	defer func() { answer.Finish(written.status, written.bytes, panicked) }()
-	if answer.Settles() {
-		w = written.writer()
-	}
-	serve(answer, next, w, r)
+	written, panicked := finish.Record(answer, w, r), true
+	defer func() { written.Response.Finish(written.Status, written.Bytes, panicked) }()
+	serve(answer, next, written.Writer(), r)
 	panicked = false
 }
 

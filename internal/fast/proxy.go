@@ -8,7 +8,8 @@ import (
 )
 
 // Fiber's proxy middleware empties the response, and reads the backend's into it.
-// So the quota fields are saved before the handler, and put back after a proxy.
+// Its cache can repeat an earlier request's fields. So the quota fields are saved
+// before the handler, and put back after either.
 
 // fieldsFinalKey marks a request whose innermost guard has had the last word on its fields.
 type fieldsFinalKey struct{}
@@ -52,10 +53,20 @@ func proxied(ctx *fasthttp.RequestCtx) bool {
 	return fromBackend(ctx) || status == fasthttp.StatusBadGateway || status == fasthttp.StatusGatewayTimeout
 }
 
-// restoreQuotaFields replaces a backend's fields of the same names.
-func restoreQuotaFields(ctx *fasthttp.RequestCtx, lines []byte) {
+// replayed reports whether fiber's cache has answered. The field in which it says so can have any name.
+func replayed(ctx *fasthttp.RequestCtx) bool {
+	for _, value := range ctx.Response.Header.All() {
+		if string(value) == "hit" {
+			return true
+		}
+	}
+	return false
+}
+
+// restoreQuotaFields replaces a backend's or a stored response's fields of the same names.
+func restoreQuotaFields(ctx *fasthttp.RequestCtx, lines []byte, stored bool) {
 	r := ResponseOf(ctx)
-	intact := !fromBackend(ctx) && r.HasQuotaField()
+	intact := !stored && !fromBackend(ctx) && r.HasQuotaField()
 	if intact || ctx.UserValue(fieldsFinalKey{}) != nil {
 		return
 	}

@@ -27,65 +27,31 @@ func closeIfBodyUnread(ctx *fasthttp.RequestCtx) {
 	}
 }
 
-// Serve calls next for a request that a guard has admitted. Settling needs the
-// final status, so it has handleError answer an error from next, and returns nil.
-func Serve(ctx *fasthttp.RequestCtx, answer core.Answer, next func() error, handleError func(error)) (err error) {
+// Serve calls next for a request that a guard has admitted.
+func (f *Fiber) Serve(answer core.Answer, next func() error) (err error) {
 	var buffer [384]byte
-	saved := appendQuotaFields(buffer[:0], ctx)
+	saved := appendQuotaFields(buffer[:0], f.Ctx)
 	if answer.NeedsFinish() {
-		err = serveAndFinish(ctx, answer, next, handleError)
+		err = f.serveAndFinish(answer, next)
 	} else {
 		err = next()
 	}
-	if err != nil || answer.Settles() || proxied(ctx) { // settling has handled any error
-		restoreQuotaFields(ctx, saved)
+	if f.timeoutResponse() != nil {
+		return err
+	}
+	stored := replayed(f.Ctx)
+	if stored || err != nil || proxied(f.Ctx) {
+		restoreQuotaFields(f.Ctx, saved, stored)
 	}
 	return err
 }
 
-func serveAndFinish(ctx *fasthttp.RequestCtx, answer core.Answer, next func() error, handleError func(error)) error {
+func (f *Fiber) serveAndFinish(answer core.Answer, next func() error) (err error) {
 	panicked := true
-	defer func() { finish(ctx, answer, panicked) }()
-	err := next()
-	if err != nil && answer.Settles() {
-		handleError(err)
-		err = nil
-	}
+	defer func() { f.finish(answer, err, panicked) }()
+	err = next()
 	panicked = false
 	return err
-}
-
-// finish waits for a streamed body or a hijacked connection, which fasthttp serves after the handler.
-func finish(ctx *fasthttp.RequestCtx, answer core.Answer, panicked bool) {
-	response := &ctx.Response
-	end := ending{answer: answer, status: response.StatusCode(), panicked: panicked}
-	if response.IsBodyStream() {
-		end.bytes = int64(max(response.Header.ContentLength(), -1))
-	} else {
-		end.bytes = int64(len(response.Body()))
-		if end.bytes == 0 && end.status == fasthttp.StatusOK {
-			end.status = 0 // that is only the default
-		}
-	}
-	if response.IsBodyStream() || ctx.Hijacked() {
-		later := end // so that only this case allocates
-		ctx.SetUserValue(&later, &later)
-	} else {
-		_ = end.Close()
-	}
-}
-
-// ending is an io.Closer, because fasthttp closes such a user value when it is done with a request.
-type ending struct {
-	answer   core.Answer
-	status   int
-	bytes    int64
-	panicked bool
-}
-
-func (e *ending) Close() error {
-	e.answer.Finish(e.status, e.bytes, e.panicked)
-	return nil
 }
 
 type contextKey struct{}

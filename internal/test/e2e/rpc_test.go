@@ -169,7 +169,7 @@ func TestWhatSettleSeesOfConnect(t *testing.T) {
 		body string
 		want int
 	}{
-		"application/json":     {"{}", http.StatusGatewayTimeout},
+		"application/json":     {"{}", 499},
 		"application/grpc-web": {"\x00\x00\x00\x00\x00", http.StatusOK},
 	} {
 		r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+"/s.S/unary", strings.NewReader(test.body))

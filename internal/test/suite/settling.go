@@ -70,6 +70,9 @@ var settling = []test{
 			"/panic":      {Status: 500, Cost: 2},
 			"/late-panic": {Status: 202, Bytes: 2, Cost: 1},
 		} {
+			if path == "/late-panic" && s.framework.Fasthttp {
+				want.Status = 500 // nothing had been sent, so the error handler replaces it
+			}
 			s.open(path)
 			testkit.Equal(s, path, s.next(results), want)
 		}
@@ -83,7 +86,7 @@ var settling = []test{
 		got, plain := s.get("/"), s.get("/plain")
 		s.statuses("502", got)
 		testkit.Equal(s, "the body", got.body, plain.body)
-		testkit.Equal(s, "the result", s.next(results), core.Result{Status: 502, Bytes: int64(len(got.body)), Cost: 1})
+		testkit.Equal(s, "the result", s.next(results), core.Result{Status: 502, Cost: 1})
 	}},
 	{"SetCost reaches every guard, and a wrong name is logged", func(s *site) {
 		log := new(testkit.Log)
