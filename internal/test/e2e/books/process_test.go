@@ -92,7 +92,7 @@ func (p *process) work(key string, cost int) {
 
 // begin leaves a response open until end is called, or the test ends.
 func (p *process) begin(path, key string, cost int) (end func()) {
-	response := p.get(p.t.Context(), path, key, cost)
+	response := p.get(p.t.Context(), path, key, cost) //nolint:bodyclose // end closes it
 	return func() { _ = response.Body.Close() }
 }
 
