@@ -39,6 +39,7 @@ func NewLimiter(limit Limit, opts ...Option) *Limiter {
 	l := &Limiter{direct: s.sharedStore == nil && !limit.spec.Stateless() && !limit.holdsSlots()}
 	l.start(s)
 	l.limit = store.NewRule(l.memory, defaultRule, limit.spec, nil).Default
+	l.limit.Rule.AllowEstimates()
 	l.gate = &wait.Gate{Queues: l.queues, Limit: l.limit, Memory: l.memory, Decide: l.decide}
 	return l
 }
@@ -51,6 +52,9 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 	// A Decision is too large to stay in registers, and each function that it
 	// passed through would add a sixth to this call. Without a MaxWait, only a denial has a Wait.
 	v, _ := l.limit.Counter.Take(l.memory.HashString(key), algo.Request{Cost: 1, Charge: true})
+	if !v.Allowed && l.limit.HasEstimates() {
+		return l.decideNow(ctx, key, 1, store.Charge)
+	}
 	return Decision{
 		Allowed: v.Allowed, Limit: int(l.limit.Capacity), Remaining: int(v.Remaining),
 		RetryAfter: time.Duration(v.Wait), ResetAfter: time.Duration(v.Reset),
@@ -65,10 +69,12 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 func (l *Limiter) AllowN(ctx context.Context, key string, n int) (Decision, error) {
 	if limit := l.limit; l.direct && !l.observed() && uint64(n) <= uint64(limit.Capacity) {
 		v, _ := limit.Counter.Take(l.memory.HashString(key), algo.Request{Cost: int64(n), Charge: true})
-		return Decision{
-			Allowed: v.Allowed, Limit: int(limit.Capacity), Remaining: int(v.Remaining),
-			RetryAfter: time.Duration(v.Wait), ResetAfter: time.Duration(v.Reset),
-		}, nil
+		if v.Allowed || !limit.HasEstimates() {
+			return Decision{
+				Allowed: v.Allowed, Limit: int(limit.Capacity), Remaining: int(v.Remaining),
+				RetryAfter: time.Duration(v.Wait), ResetAfter: time.Duration(v.Reset),
+			}, nil
+		}
 	}
 	return l.decideNow(ctx, key, n, store.Charge)
 }

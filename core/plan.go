@@ -109,7 +109,7 @@ func (c *call) addOp(limit *ruleLimit, key []byte, scope keys.Scope) *store.Op {
 	c.limits, c.ops = append(c.limits, limit), c.ops[:len(c.ops)+1]
 	op := &c.ops[len(c.ops)-1]
 	op.Limit, op.Key, op.Colocate, op.Owner = limit.Limit, key, nil, nil
-	op.Cost, op.MaxWait, op.Scope, op.Optional, op.CheckOnly = 1, maxWait, scope, limit.rule.DryRun, false
+	op.Cost, op.MaxWait, op.Scope, op.Optional, op.CheckOnly, op.IsEstimate = 1, maxWait, scope, limit.rule.DryRun, false, false
 	return op
 }
 

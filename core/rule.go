@@ -149,6 +149,9 @@ func (g *Guard) newRule(config Rule) *rule {
 		})
 	}
 	r.own = g.newRuleLimit(r, newStoreRule(g.memory, r.Name, r.Limit.spec, r.Penalty.algorithm()).Default)
+	if r.Settle != nil {
+		r.own.Rule.AllowEstimates()
+	}
 	return r
 }
 

@@ -19,11 +19,12 @@ import (
 // one's digest in them, and its own after them.
 
 const (
-	strikesSuffix = "strikes"
-	tiersSuffix   = "tiers"
-	lastSuffix    = "last"
-	leasesSuffix  = "leases"
-	membersSuffix = "members"
+	strikesSuffix   = "strikes"
+	tiersSuffix     = "tiers"
+	lastSuffix      = "last"
+	estimatesSuffix = "estimates"
+	leasesSuffix    = "leases"
+	membersSuffix   = "members"
 )
 
 var kindCodes = [...]string{

@@ -24,6 +24,10 @@ func replayDecision(a answer, slot string, ops []store.Op, mode store.Mode) (rem
 		if _, v := s.Algorithm.Decide(s.Usage, a.now, op.Request(false)); v.Allowed != f.allowed {
 			return remote.Reply{}, errDisagreement
 		}
+		if op.Limit.HasEstimates() {
+			n := a.next().numbers
+			s.Estimates = algo.Estimates{Units: n[0], Admitted: n[1] * microsecond, Expires: n[2] * microsecond}
+		}
 		if op.Limit.Rule.Penalty != nil {
 			n := a.next().numbers
 			s.Strikes = algo.PenaltyState{Until: n[0]*microsecond + n[1], Strikes: n[2]}

@@ -37,7 +37,7 @@ func assemble() string {
 		return text
 	}
 	return file("arithmetic") + file("state") +
-		modules("bucket", "fixed_window", "calendar", "sliding_counter", "sliding_log", "in_flight", "penalty", "tiers", "members") +
+		modules("bucket", "fixed_window", "calendar", "sliding_counter", "sliding_log", "in_flight", "penalty", "estimates", "tiers", "members") +
 		file("request") + file("decide") + modules("adjust") + file("main")
 }
 

@@ -14,13 +14,13 @@ import (
 //
 //	request: a byte for how many times it is made, on successive keys; 32 bits for its
 //	         number of ops; the flags adjusts and bounded; its ops; its bounds (calendar.go)
-//	op:      verb; algorithm; the flags optional, tiered, penalised and listed; cost; capacity;
+//	op:      verb; algorithm; the flags optional, tiered, penalised, listed and estimated; cost; capacity;
 //	         the algorithm's own fields (its parse, in Lua); if tiered, the tier's text and
 //	         a zero byte; if penalised, first, max and forgive; if listed, the member's digest;
-//	         the verb's own fields (adjust.lua)
+//	         if estimated, the units to open or close; the verb's own fields (adjust.lua)
 //
-// An op takes from KEYS its state, then its last tier and its set of tiers, its strikes, and its owner's list.
-// The reply is the time, and a [found] for each limit and penalty that was read.
+// An op takes from KEYS its state, then its last tier and its set of tiers, its strikes, its owner's list and its estimates.
+// The reply is the time, and a [found] for each limit, sum of estimates and penalty that was read.
 // None of this is stored, so it can change, together with the Lua.
 
 const microsecond = 1000
@@ -59,13 +59,16 @@ type scriptOp struct {
 	// ceilingUnits and ceilingTicks are a bucket's.
 	ceilingUnits, ceilingTicks int64
 	lease                      uint64
+	// estimated says that the op reads the open estimates, and estimate is what it opens or closes.
+	estimated bool
+	estimate  int64
 }
 
 var noLimit = &scriptLimit{}
 
 func (r *request) add(op *scriptOp) {
 	r.slot, r.count, r.keys = op.names.slot, r.count+1, append(r.keys, op.names.state)
-	r.ops = append(r.ops, op.verb, op.limit.code, flag(op.optional), flag(op.tiered), flag(op.penalty != nil), flag(op.list != ""))
+	r.ops = append(r.ops, op.verb, op.limit.code, flag(op.optional), flag(op.tiered), flag(op.penalty != nil), flag(op.list != ""), flag(op.estimated))
 	r.addNumbers(op.cost, op.limit.capacity)
 	r.addNumbers(op.limit.fields...)
 	switch {
@@ -90,6 +93,10 @@ func (r *request) add(op *scriptOp) {
 	if op.list != "" {
 		r.keys, r.ops = append(r.keys, op.list), append(r.ops, op.names.digest...)
 	}
+	if op.estimated {
+		r.keys = append(r.keys, op.names.rulePrefix+estimatesSuffix)
+		r.addNumbers(op.estimate)
+	}
 }
 
 func (r *request) addNumbers(numbers ...int64) {
@@ -113,17 +120,18 @@ func (r *request) decide(op *store.Op, n names, list string, mode store.Mode) {
 	s := scriptOp{
 		verb: modeVerbs[mode], names: n, limit: limitOf(op.Limit), cost: op.Cost,
 		optional: op.Optional, tiered: rule.Tiered, penalty: rule.Penalty, list: list, lease: op.Lease,
+		estimated: op.Limit.HasEstimates(), estimate: op.Estimate(),
 	}
 	if s.limit.bucket != nil {
 		s.ceilingUnits, s.ceilingTicks = s.limit.bucket.Ceiling(op.Request(false))
 	}
 	r.add(&s)
-	r.states += 1 + int(flag(rule.Penalty != nil))
+	r.states += 1 + int(flag(s.estimated)+flag(rule.Penalty != nil))
 }
 
 // adjust adds any change but a reset. One that can make a key live longer keeps its tier listed.
 func (r *request) adjust(a *store.Adjustment, n names, list string) {
-	s := scriptOp{verb: adjustmentVerbs[a.Kind], names: n, limit: limitOf(a.Limit), cost: a.Cost, lease: a.Lease}
+	s := scriptOp{verb: adjustmentVerbs[a.Kind], names: n, limit: limitOf(a.Limit), cost: a.Cost, lease: a.Lease, estimated: a.Estimate > 0, estimate: a.Estimate}
 	s.tiered = a.Limit.Rule.Tiered && (a.Kind == store.Debit || a.Kind == store.Renew)
 	if a.Kind == store.Debit && s.limit.bucket != nil {
 		s.ceilingUnits, s.ceilingTicks = s.limit.bucket.MostDebt()

@@ -82,6 +82,8 @@ func (c *counter[S]) record(at *slot[S], after S, req algo.Request, v algo.Verdi
 	}
 }
 
+func (c *counter[S]) Count(hash uint64, now int64) int64 { return c.used(c.Get(hash), now) }
+
 func (c *counter[S]) NoteDenial(hash uint64, v algo.Verdict) {
 	if c.blocks(v) {
 		c.MarkDenied(hash)

@@ -193,6 +193,8 @@ type Counter interface {
 	Lock(hash uint64)
 	Unlock(hash uint64)
 	Decide(hash uint64, now int64, req algo.Request) algo.Verdict
+	// Count is a calendar limit's, which may be more than its n. It needs the lock.
+	Count(hash uint64, now int64) int64
 	// NoteDenial protects a key from eviction, as a denied charge does by itself. It needs the lock.
 	NoteDenial(hash uint64, v algo.Verdict)
 	// Set replaces a key's state with one that is written as numbers. It needs the lock.

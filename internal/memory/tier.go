@@ -78,6 +78,13 @@ func (c *tier[S]) Decide(hash uint64, now int64, req algo.Request) algo.Verdict 
 	return v
 }
 
+func (c *tier[S]) Count(hash uint64, now int64) int64 {
+	if u, _ := c.find(hash); u != nil {
+		return c.limit.Used(u.state, now)
+	}
+	return 0
+}
+
 func (c *tier[S]) NoteDenial(hash uint64, v algo.Verdict) {
 	if u, _ := c.find(hash); u != nil && c.blocks(v) {
 		u.deniedBy = c

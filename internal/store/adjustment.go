@@ -9,7 +9,11 @@ type Adjustment struct {
 	// Receipt is when the key would have had its whole allowance back, just after
 	// the charge. The algorithm finds the charge by it. A server drops a Debit from
 	// its Receipt on, if it has one.
-	Receipt   int64
+	Receipt int64
+	// Estimate is the units of the key's open estimates that a Refund or a Debit closes, whatever its Cost.
+	Estimate int64
+	// Plenty says that the key was far from its limit, so that closing the estimate alone is not urgent.
+	Plenty    bool
 	Lease     uint64
 	Kind      AdjustmentKind
 	DecidedBy DecidedBy
@@ -31,9 +35,15 @@ const (
 	Revoke // release a lease and remember that, since a call that takes or renews it may still be on its way
 )
 
+// plenty is how many more such requests a key must have room for, to be far from its limit.
+const plenty = 100
+
 // Undo is the adjustment that gives back what r charged. It shares the op's keys.
 func (op *Op) Undo(r *Result) Adjustment {
 	a := Adjustment{Target: op.Target, Cost: op.Cost, Receipt: algo.Later(r.Now, r.Reset), Kind: Refund, DecidedBy: r.DecidedBy}
+	if r.Charged && op.Estimate() > 0 {
+		a.Estimate, a.Plenty = op.Cost, r.Remaining/op.Cost >= plenty
+	}
 	if limit := op.Limit; limit.Kind == algo.InFlight {
 		a.Kind, a.Lease = Release, r.Lease
 	} else if limit.Queues() || r.Wait > 0 { // closing a gap in front of a waiter would break the pace
@@ -85,7 +95,7 @@ func (a *Adjustment) Settle(cost int64) {
 func Effective(changes []Adjustment) []Adjustment {
 	kept := changes[:0]
 	for i := range changes {
-		if changes[i].Cost > 0 || changes[i].Kind == Reset {
+		if changes[i].Cost > 0 || changes[i].Estimate > 0 || changes[i].Kind == Reset {
 			kept = append(kept, changes[i])
 		}
 	}

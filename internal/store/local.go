@@ -23,7 +23,7 @@ func (Local) Degraded() bool { return false }
 // own and all requests lock them in rule order, so none can deadlock.
 func (l Local) Decide(_ context.Context, ops []Op, out []Result, mode Mode) error {
 	op := &ops[0]
-	if len(ops) == 1 && op.Limit.Rule.strikes == nil && len(op.Owner) == 0 && (mode == Peek || mode == Charge && !op.CheckOnly) {
+	if len(ops) == 1 && op.Limit.Rule.strikes == nil && len(op.Owner) == 0 && !op.Limit.HasEstimates() && (mode == Peek || mode == Charge && !op.CheckOnly) {
 		v, now := op.Limit.Counter.Take(l.Memory.Hash(op.Key), op.Request(mode == Charge))
 		out[0] = Result{Now: now}
 		op.SetVerdict(&out[0], v, mode == Charge)
@@ -61,6 +61,36 @@ type tables Local
 
 func (tables) Decide(_ int, op *Op, r *Result, charge bool) {
 	op.SetVerdict(r, op.Limit.Counter.Decide(op.hash, r.Now, op.Request(charge)), charge)
+}
+
+// The estimates have locks of their own, under which no other is taken.
+
+func (tables) Estimates(_ int, op *Op, now int64) (count int64, open algo.Estimates) {
+	table := op.Limit.Rule.estimates
+	table.Lock(op.hash)
+	defer table.Unlock(op.hash)
+	return op.Limit.Counter.Count(op.hash, now), table.Get(op.hash)
+}
+
+func (tables) SetEstimates(_ int, op *Op, open algo.Estimates, now int64) {
+	table := op.Limit.Rule.estimates
+	if open.Units == 0 {
+		table.Forget(op.hash)
+		return
+	}
+	table.Lock(op.hash)
+	defer table.Unlock(op.hash)
+	table.Put(op.hash, open, now)
+}
+
+// closeEstimate holds the key's lock, as a decision does.
+func (l Local) closeEstimate(a *Adjustment, hash uint64) {
+	op := &Op{Target: a.Target, hash: hash}
+	a.Limit.Counter.Lock(hash)
+	defer a.Limit.Counter.Unlock(hash)
+	now := l.Memory.Now()
+	_, open := tables(l).Estimates(0, op, now)
+	tables(l).SetEstimates(0, op, open.Settle(a.Estimate), now)
 }
 
 func (tables) Strikes(_ int, op *Op) algo.PenaltyState { return op.Limit.Rule.strikes.Get(op.hash) }
@@ -107,6 +137,9 @@ func (l Local) Adjust(_ context.Context, changes []Adjustment) (missed bool, _ e
 			}
 		case Reset:
 			a.Limit.Rule.forget(hash)
+		}
+		if a.Estimate > 0 {
+			l.closeEstimate(a, hash)
 		}
 		if a.listed() {
 			l.unlistIfFresh(&a.Target, hash)

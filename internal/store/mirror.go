@@ -6,8 +6,9 @@ import "github.com/weir-go/weir/internal/algo"
 type State struct {
 	Algorithm algo.Numeric
 	// Usage is the Algorithm's state. It is nil for a fresh key.
-	Usage   []int64
-	Strikes algo.PenaltyState
+	Usage     []int64
+	Strikes   algo.PenaltyState
+	Estimates algo.Estimates
 	// ListedUntil is set by a decision that lists the key under its owner.
 	ListedUntil int64
 }
@@ -21,6 +22,9 @@ func (l Local) Mirror(op Op, s *State, r *Result, mode Mode) {
 	if op.Limit.Kind != algo.InFlight {
 		op.Limit.Counter.Set(op.hash, r.Now, s.Usage, r.Charged)
 	}
+	if op.Limit.HasEstimates() {
+		tables(l).SetEstimates(0, &op, s.Estimates, r.Now)
+	}
 	denied := !r.Allowed && mode != Peek
 	if denied {
 		op.Limit.Counter.NoteDenial(op.hash, r.Verdict)
@@ -33,12 +37,16 @@ func (l Local) Mirror(op Op, s *State, r *Result, mode Mode) {
 	}
 }
 
-// MirrorUsage is Mirror for an adjustment, which does not read the key's strikes.
-func (l Local) MirrorUsage(t *Target, s *State, now int64) {
+// MirrorUsage is Mirror for an adjustment, which reads only the key's usage.
+func (l Local) MirrorUsage(a *Adjustment, s *State, now int64) {
+	t := &a.Target
 	hash := l.Memory.Hash(t.Key)
 	t.Limit.Counter.Lock(hash)
 	t.Limit.Counter.Set(hash, now, s.Usage, false)
 	t.Limit.Counter.Unlock(hash)
+	if a.Estimate > 0 {
+		l.closeEstimate(a, hash)
+	}
 	if t.listed() {
 		l.unlistIfFresh(t, hash)
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"hash/maphash"
 	"sync/atomic"
+	"time"
 
 	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/memory"
@@ -20,11 +21,12 @@ type Rule struct {
 	// bucket then never enlarge a burst, and an outage leaves no backlog.
 	CountsGuesses bool
 
-	memory  *memory.Memory
-	strikes *memory.Table[algo.PenaltyState]
-	tiers   *memory.Tiers   // nil unless the rule is Tiered
-	members *memory.Members // nil unless its keys can have owners
-	seed    maphash.Seed
+	memory    *memory.Memory
+	strikes   *memory.Table[algo.PenaltyState]
+	tiers     *memory.Tiers                 // nil unless the rule is Tiered
+	estimates *memory.Table[algo.Estimates] // nil unless its quotas can have any
+	members   *memory.Members               // nil unless its keys can have owners
+	seed      maphash.Seed
 }
 
 // Limit is one limit of one rule. A tier holds no state, so two with one ID are interchangeable.
@@ -67,6 +69,16 @@ func (r *Rule) NewLimit(spec algo.Spec) *Limit {
 	}
 	return l
 }
+
+// AllowEstimates lets the rule's costs be settled. Its quotas then keep a sum of those that are not yet.
+func (r *Rule) AllowEstimates() {
+	if r.Tiered || r.Default.Kind == algo.Calendar {
+		r.estimates = memory.NewTable(r.memory, int64(time.Minute), algo.Estimates.Open)
+	}
+}
+
+// HasEstimates reports whether a store keeps the sum of a key's open estimates under the limit.
+func (l *Limit) HasEstimates() bool { return l.Kind == algo.Calendar && l.Rule.estimates != nil }
 
 func (r *Rule) forget(hash uint64) {
 	if r.tiers != nil {

@@ -92,6 +92,8 @@ type Op struct {
 	Optional bool
 	// CheckOnly says that the op needs room for its cost, but is never charged.
 	CheckOnly bool
+	// IsEstimate says that the cost will be settled.
+	IsEstimate bool
 
 	hash uint64 // of the Key, while memory decides
 }
@@ -99,9 +101,18 @@ type Op struct {
 // AllowDebit prepares an op whose cost may grow when it is settled. A cost of zero then
 // needs a unit to be left, or a key could be charged afterwards for ever.
 func (op *Op) AllowDebit() {
+	op.IsEstimate = op.Cost > 0
 	if op.Cost == 0 {
 		op.Cost, op.CheckOnly, op.MaxWait = 1, true, 0
 	}
+}
+
+// Estimate is the units that a charge adds to the key's open estimates.
+func (op *Op) Estimate() int64 {
+	if op.IsEstimate && op.Limit.HasEstimates() {
+		return op.Cost
+	}
+	return 0
 }
 
 // Request is the op as an algorithm sees it.

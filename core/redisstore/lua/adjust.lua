@@ -59,6 +59,9 @@ local function run(count)
     else
       check(op.algorithm, op, 0)
       local ttl = isNew and changeUsage(op)
+      if isNew and op.estimates then
+        pcall(use(estimates).settle, op.estimates) -- the next decision finds any damage
+      end
       if ttl and op.tier then
         use(tiers).extend(op, ttl)
       end

@@ -8,9 +8,14 @@ local function decide(count)
     local op = ops[i]
     takeKeys(op)
     op.allowed = check(op.algorithm, op, op.cost)
+    local usedUp = not op.allowed
+    if op.estimates then
+      check(use(estimates), op.estimates)
+      usedUp = usedUp and not use(estimates).couldFree(op.estimates, op.count + op.cost - op.capacity)
+    end
     if op.penalty then
       local free = check(use(penalty), op.penalty)
-      if free and not op.allowed and (op.verb == CHARGE or op.verb == STRIKE_ONLY) then
+      if free and usedUp and (op.verb == CHARGE or op.verb == STRIKE_ONLY) then
         local ttl = use(penalty).strike(op.penalty)
         if op.member then
           pcall(use(members).add, op.list, op.member, ttl) -- a list that cannot be written must not fail a request
@@ -24,6 +29,9 @@ local function decide(count)
     local op = ops[i]
     if op.allowed and op.cost > 0 and (op.verb == CHARGE or op.verb == CHARGE_ONLY) then
       local ttl = op.algorithm.charge(op)
+      if op.estimates and op.estimates.units > 0 then
+        use(estimates).add(op.estimates, op.ends)
+      end
       if op.tier then
         use(tiers).charged(op, ttl)
       end

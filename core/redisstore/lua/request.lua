@@ -9,12 +9,12 @@ local function use(module)
   return loaded[module]
 end
 
--- parseOp reads what all verbs have in common. A part that the op lacks is false.
+-- parseOp reads what all verbs have in common. A part that the op lacks is false or nil.
 local function parseOp(i)
   -- Naming fields here sizes the table once.
   local op = ops[i] or { verb = 0, key = 0, algorithm = 0, optional = 0, tier = 0, penalty = 0, member = 0, cost = 0, capacity = 0 }
-  local code, optional, tiered, penalised, listed
-  op.verb, code, optional, tiered, penalised, listed, op.cost, op.capacity, at = unpackFrom('>c1c1BBBBdd', input, at)
+  local code, optional, tiered, penalised, listed, estimated
+  op.verb, code, optional, tiered, penalised, listed, estimated, op.cost, op.capacity, at = unpackFrom('>c1c1BBBBBdd', input, at)
   op.algorithm, op.optional = algorithms[code] and use(algorithms[code]) or false, optional == 1
   op.tier, op.penalty, op.member = false, false, false
   if op.algorithm then
@@ -29,6 +29,12 @@ local function parseOp(i)
   end
   if listed == 1 then
     op.member, at = unpackFrom('c22', input, at)
+  end
+  if estimated == 1 then
+    op.estimates = {}
+    op.estimates.units, at = unpackFrom('>d', input, at)
+  elseif op.estimates then
+    op.estimates = nil
   end
   ops[i] = op
   return op
@@ -45,6 +51,9 @@ local function takeKeys(op)
   end
   if op.member then
     op.list, nextKey = keys[nextKey], nextKey + 1
+  end
+  if op.estimates then
+    op.estimates.key, nextKey = keys[nextKey], nextKey + 1
   end
 end
 

@@ -43,6 +43,8 @@ type account struct {
 type sum struct {
 	limit          *store.Limit
 	receipt, units int64
+	// estimates is the units that it closes.
+	estimates int64
 }
 
 // accounts is the keys of one rule. It is capped like a table, except that a long key counts as several.
@@ -71,7 +73,7 @@ func (a *account) units() (units int64) {
 // add sums a debit or a refund with the others of its period.
 func (a *account) add(change *store.Adjustment) {
 	const most = math.MaxInt64 / 2
-	s := sum{change.Limit, change.Receipt, min(change.Cost, most)}
+	s := sum{change.Limit, change.Receipt, min(change.Cost, most), change.Estimate}
 	if change.Kind == store.Refund {
 		s.units = -s.units
 	}
@@ -83,18 +85,19 @@ func (a *account) add(change *store.Adjustment) {
 		a.sums = append(a.sums, s)
 	} else {
 		a.sums[at].units = min(max(a.sums[at].units+s.units, -most), most)
+		a.sums[at].estimates = min(a.sums[at].estimates+s.estimates, most)
 	}
-	a.sums = slices.DeleteFunc(a.sums, func(s sum) bool { return s.units == 0 })
+	a.sums = slices.DeleteFunc(a.sums, func(s sum) bool { return s.units == 0 && s.estimates == 0 })
 }
 
 // takeSums removes the sums that can be sent now, and appends them as changes.
 func (a *account) takeSums(changes []store.Adjustment) []store.Adjustment {
 	a.sums = slices.DeleteFunc(a.sums, func(s sum) bool {
-		change := store.Adjustment{Target: store.Target{Limit: s.limit, Key: []byte(a.key)}, Kind: store.Debit, Cost: s.units, Receipt: s.receipt}
+		change := store.Adjustment{Target: store.Target{Limit: s.limit, Key: []byte(a.key)}, Kind: store.Debit, Cost: s.units, Receipt: s.receipt, Estimate: s.estimates}
 		if s.units < 0 {
 			change.Kind, change.Cost = store.Refund, -s.units
 		}
-		ready := len(a.parcels) == 0 && (s.units > 0 || a.doubts == 0)
+		ready := len(a.parcels) == 0 && (s.units >= 0 || a.doubts == 0)
 		if ready {
 			changes = append(changes, change)
 		}

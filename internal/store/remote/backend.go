@@ -75,6 +75,15 @@ func (l *ledger) Decide(i int, op *store.Op, r *store.Result, charge bool) {
 	}
 }
 
+func (l *ledger) Estimates(i int, _ *store.Op, now int64) (count int64, open algo.Estimates) {
+	s := &l.States[i]
+	return s.Algorithm.Used(s.Usage, now), s.Estimates
+}
+
+func (l *ledger) SetEstimates(i int, _ *store.Op, open algo.Estimates, _ int64) {
+	l.States[i].Estimates = open
+}
+
 func (l *ledger) Strikes(i int, _ *store.Op) algo.PenaltyState { return l.States[i].Strikes }
 
 func (l *ledger) Block(i int, _ *store.Op, strikes algo.PenaltyState, _ int64) {

@@ -72,6 +72,7 @@ func (c *Client) sendAll(ctx context.Context) (left unsent) {
 		passes.Go(func() {
 			// A call that ends may add a lease or a key, so calls are counted first.
 			calls := int64(n.settleOpen(ctx)) + n.policy.calls.Load()
+			n.estimates.send(ctx)
 			leases := n.leases.releaseAll(ctx)
 			n.backlog.drain(ctx, func(time.Duration) {})
 			mu.Lock()

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
+	"github.com/weir-go/weir/internal/background"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -146,6 +148,18 @@ func byShard[T interface{ Shard() []byte }](backend Backend, targets []T) (group
 		groups[at] = append(groups[at], i)
 	}
 	return groups
+}
+
+// sendInBatches gives send as many changes as one call can reach, but so few at once that requests are not held up.
+func sendInBatches(backend Backend, all []store.Adjustment, log func(error), send func([]store.Adjustment)) {
+	const maxBatch = 256
+	for changes := range slices.Chunk(all, maxBatch) {
+		var calls sync.WaitGroup
+		for _, group := range byShard(backend, changes) {
+			calls.Go(func() { background.Run(log, func() { send(pick(changes, group)) }) })
+		}
+		calls.Wait()
+	}
 }
 
 func pick[T any](all []T, indexes []int) []T {

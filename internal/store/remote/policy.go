@@ -136,10 +136,13 @@ func (p *policy) Adjust(ctx context.Context, changes []store.Adjustment) (missed
 		if a.DecidedBy == store.ByFallback {
 			forMemory = append(forMemory, a)
 		}
+		if a.DecidedBy != store.ByStore {
+			a.Estimate = 0 // the server has not opened it
+		}
 		if a.DecidedBy != store.ByStore && a.Kind == store.Refund && a.Limit.Kind.IsLog() {
 			a.Receipt -= int64(time.Minute) // the server may have logged the charge a little before the policy did
 		}
-		if a.DecidedBy == store.ByStore || keptChange(a) || a.Kind == store.Reset || a.Kind == store.Debit && a.DecidedBy == store.FailedOpen {
+		if a.DecidedBy == store.ByStore || keptChange(a) && a.Cost > 0 || a.Kind == store.Reset || a.Kind == store.Debit && a.DecidedBy == store.FailedOpen {
 			forServer = append(forServer, a)
 		}
 	}

@@ -74,9 +74,10 @@ func (c *Client) Open(ns store.Namespace, backend Backend) store.Store {
 	backlog := &backlog{next: server, client: c, memory: ns.Memory, log: ns.Log, byRule: map[*store.Rule]*accounts{}}
 	policy := &policy{next: backlog, Policy: c.Policy, local: local}
 	leases := &leases{next: policy, backend: backend, local: local, countsLocally: c.Policy == LimitLocally, log: ns.Log}
-	groups := &groups{next: leases, backend: backend, clock: c.Clock}
+	estimates := &estimates{stage: leases, backend: backend, memory: ns.Memory, log: ns.Log}
+	groups := &groups{next: estimates, backend: backend, clock: c.Clock}
 	floods := newFloods(groups, ns.Memory)
-	n := &namespace{floods, leases, policy, backlog, server, ns.SettleOpen}
+	n := &namespace{floods, estimates, leases, policy, backlog, server, ns.SettleOpen}
 	c.track(n)
 	return n
 }
@@ -84,10 +85,11 @@ func (c *Client) Open(ns store.Namespace, backend Backend) store.Store {
 // namespace is its first stage, and the calls that only Lookup, Unblock and Status make.
 type namespace struct {
 	*floods
-	leases  *leases
-	policy  *policy
-	backlog *backlog
-	server  *server
+	estimates *estimates
+	leases    *leases
+	policy    *policy
+	backlog   *backlog
+	server    *server
 
 	settleOpen func(context.Context) int
 }

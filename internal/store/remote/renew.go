@@ -2,11 +2,8 @@ package remote
 
 import (
 	"context"
-	"slices"
-	"sync"
 	"time"
 
-	"github.com/weir-go/weir/internal/background"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -18,8 +15,6 @@ const (
 	// repeatAfter is when a release is sent once more. In a failover, the old primary
 	// goes on confirming for a moment what the new one will never hear of.
 	repeatAfter = 3 * time.Second
-	// renewAtOnce keeps a round from holding up the requests that share its server.
-	renewAtOnce = 256
 )
 
 // renew is one round: it sends the renewals and releases that are due. It starts
@@ -38,14 +33,7 @@ func (ls *leases) renew() {
 
 // tell sends the server what it should know of some leases. After a failure they stay due.
 func (ls *leases) tell(ctx context.Context, ids []uint64) {
-	for some := range slices.Chunk(ids, renewAtOnce) {
-		changes := ls.sending(some)
-		var calls sync.WaitGroup
-		for _, group := range byShard(ls.backend, changes) {
-			calls.Go(func() { background.Run(ls.log, func() { _, _ = ls.send(ctx, pick(changes, group)) }) })
-		}
-		calls.Wait()
-	}
+	sendInBatches(ls.backend, ls.sending(ids), ls.log, func(some []store.Adjustment) { _, _ = ls.send(ctx, some) })
 }
 
 // releaseAll returns how many releases the server has still not confirmed.

@@ -43,7 +43,7 @@ func (s *server) adjust(ctx context.Context, changes []store.Adjustment, mark Ma
 		case store.Reset:
 			_, _ = s.local.Adjust(ctx, changes[i:i+1]) // memory never fails
 		case store.Refund, store.Cancel, store.Debit:
-			s.local.MirrorUsage(&changes[i].Target, &reply.States[i], reply.Now)
+			s.local.MirrorUsage(&changes[i], &reply.States[i], reply.Now)
 		}
 	}
 	return reply.Missed, s.report(start, reply.Damage, nil)

@@ -18,6 +18,8 @@ type record struct {
 	Counts map[string]entry `json:"counts,omitempty"`
 	// Strikes has the end of the latest block, and the number of strikes.
 	Strikes entry `json:"strikes,omitzero"`
+	// Estimates has the units of a quota that are not settled, and when the last was admitted.
+	Estimates entry `json:"estimates,omitzero"`
 	// Leases has the slots that are held, whose units add up whatever their names. See [records.renew].
 	Leases map[uint64]entry `json:"leases,omitempty"`
 	// Tiers is the limits, as text, that a tiered rule has charged. Last is the latest.
@@ -93,7 +95,7 @@ func prune[K comparable](m map[K]entry, now int64) (last int64) {
 // tidy drops what has expired, and returns when the whole record will have.
 func (r *record) tidy(now int64) int64 {
 	expires := max(prune(r.Counts, now), prune(r.Leases, now), prune(r.Tiers, now), prune(r.Members, now))
-	for _, e := range [...]*entry{&r.Strikes, &r.Lease, &r.Sent} {
+	for _, e := range [...]*entry{&r.Strikes, &r.Estimates, &r.Lease, &r.Sent} {
 		if e.Expires <= now {
 			*e = entry{}
 		}
@@ -118,7 +120,7 @@ func (r *record) runsAhead(now int64) bool {
 // state is what the record holds for a limit.
 func (r *record) state(limit *store.Limit, now int64) store.State {
 	p := prepare(limit)
-	s := store.State{Algorithm: p.algorithm, Usage: r.Counts[p.shape].State, Strikes: r.strikes()}
+	s := store.State{Algorithm: p.algorithm, Usage: r.Counts[p.shape].State, Strikes: r.strikes(), Estimates: r.estimates()}
 	if limit.Kind == algo.InFlight {
 		s.Usage = []int64{r.held()}
 	} else if !p.algorithm.Valid(s.Usage, now) {
@@ -153,6 +155,17 @@ func (r *record) strikes() algo.PenaltyState {
 		return algo.PenaltyState{Until: s[0], Strikes: s[1]}
 	}
 	return algo.PenaltyState{}
+}
+
+func (r *record) estimates() algo.Estimates {
+	if s := r.Estimates.State; len(s) == 2 && s[0] > 0 {
+		return algo.Estimates{Units: s[0], Admitted: s[1], Expires: r.Estimates.Expires}
+	}
+	return algo.Estimates{}
+}
+
+func (r *record) setEstimates(e algo.Estimates) {
+	r.Estimates = entry{[]int64{e.Units, e.Admitted}, e.Expires}
 }
 
 // mark records a sender's mark, and reports whether it is new.

@@ -51,6 +51,7 @@ func (rows records) decide(places []place, ops []store.Op, mode store.Mode, repl
 		if s.Strikes != r.strikes() {
 			r.Strikes = entry{[]int64{s.Strikes.Until, s.Strikes.Strikes}, algo.Later(s.Strikes.Until, op.Limit.Rule.Penalty.Forgive)}
 		}
+		r.setEstimates(s.Estimates)
 		if s.ListedUntil > 0 {
 			rows[p.owner].list(p.row, s.ListedUntil)
 		}
@@ -84,6 +85,7 @@ func (rows records) adjust(places []place, changes []store.Adjustment, reply *re
 		case store.Revoke:
 			rows.revoke(p, now)
 		default:
+			r.setEstimates(r.estimates().Settle(a.Estimate))
 			*s = r.state(a.Limit, now)
 			if a.Cost > 0 && reply.Adjust(a, s) { // a log would keep an entry of no units
 				r.setCount(a.Limit, s.Usage, now, a.Kind == store.Debit)

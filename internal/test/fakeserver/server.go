@@ -36,8 +36,9 @@ type mark struct{ number, expires int64 }
 type name struct{ namespace, rule, key string }
 
 type entry struct {
-	usage   map[algo.Spec][]int64
-	strikes algo.PenaltyState
+	usage     map[algo.Spec][]int64
+	strikes   algo.PenaltyState
+	estimates algo.Estimates
 	// leases has one of no units for each that has been revoked.
 	leases map[uint64]lease
 }
@@ -67,7 +68,7 @@ func (e *entry) held(now int64) (units int64) {
 }
 
 func (e *entry) state(limit *store.Limit, now int64) store.State {
-	s := store.State{Algorithm: algo.NewNumeric(limit.Spec), Usage: e.usage[limit.Shape()], Strikes: e.strikes}
+	s := store.State{Algorithm: algo.NewNumeric(limit.Spec), Usage: e.usage[limit.Shape()], Strikes: e.strikes, Estimates: e.estimates}
 	if limit.Kind == algo.InFlight {
 		s.Usage = []int64{e.held(now)}
 	}
@@ -91,7 +92,7 @@ func (s *Server) Decide(namespace string, ops []store.Op, mode store.Mode) remot
 	reply.Decide(ops, mode)
 	for i, op := range ops {
 		e := s.entry(namespace, op.Target)
-		e.strikes = reply.States[i].Strikes
+		e.strikes, e.estimates = reply.States[i].Strikes, reply.States[i].Estimates
 		if op.Limit.Kind != algo.InFlight {
 			e.usage[op.Limit.Shape()] = reply.States[i].Usage
 		} else if reply.Results[i].Charged {
@@ -129,6 +130,7 @@ func (s *Server) AdjustOnce(namespace string, changes []store.Adjustment, mark r
 		case store.Revoke:
 			e.leases[a.Lease] = lease{0, reply.Now + int64(remote.LeaseTerm)}
 		case store.Refund, store.Cancel, store.Debit:
+			e.estimates = e.estimates.Settle(a.Estimate)
 			reply.States[i] = e.state(a.Limit, reply.Now)
 			reply.Adjust(&a, &reply.States[i])
 			e.usage[a.Limit.Shape()] = reply.States[i].Usage

@@ -36,7 +36,7 @@ var (
 )
 
 func uses() []use {
-	return slices.Concat(algorithms(), logins(), []use{keys, strikes, tiers, leases, limiter, pacer})
+	return slices.Concat(algorithms(), logins(), []use{keys, strikes, tiers, leases, limiter, estimates, pacer})
 }
 
 func algorithms() []use {
@@ -179,6 +179,32 @@ var limiter = use{
 	write: func(in instance) { in.thrice(func() { takeTwo(in) }) },
 	read:  takeTwo,
 	want:  "1/9 whole in 5h0m0s",
+}
+
+func quota(in instance) *core.Limiter {
+	return core.NewLimiter(core.Daily(9, nil), in.options("tokens")...)
+}
+
+// Five of the seven units in use are an open estimate.
+var estimates = use{
+	name: "open estimates",
+	write: func(in instance) {
+		in.clock.Set(readAt)
+		_, err := quota(in).AllowN(in.Context(), "k", 2)
+		testkit.NoError(in, err)
+		_, err = quota(in).Reserve(in.Context(), "k", 5)
+		testkit.NoError(in, err)
+	},
+	read: func(in instance) string {
+		var waits []time.Duration
+		for _, cost := range []int{7, 8} {
+			d, err := quota(in).AllowN(in.Context(), "k", cost)
+			testkit.NoError(in, err)
+			waits = append(waits, d.RetryAfter)
+		}
+		return fmt.Sprint(waits)
+	},
+	want: "[1s 23h39m0s]",
 }
 
 func newPacer(in instance) *core.Pacer {
