@@ -119,3 +119,12 @@ func TestBlockedAdmitsNothing(t *testing.T) {
 		testkit.Equal(t, "the body blames the limit, not the cost", strings.Contains(w.Body.String(), "admits no such requests"), true)
 	}
 }
+
+func TestEstimateStandsIfLeavingMayHaveHiddenAStatusThatCosts(t *testing.T) {
+	for code, want := range map[int]int{http.StatusOK: 9, http.StatusBadGateway: 9, http.StatusNotFound: 10} {
+		g := core.NewGuard([]core.Rule{settlingRule(core.OnlyStatus(code))})
+		ctx, leave := context.WithCancel(t.Context())
+		testkit.Serve(g, testkit.Get("203.0.113.7").WithContext(ctx), func(http.ResponseWriter, *http.Request) { leave() })
+		testkit.Equal(t, "left under "+http.StatusText(code), remaining(t, g), want)
+	}
+}

@@ -1,12 +1,14 @@
 package nethttp_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/weir-go/weir/core"
@@ -52,4 +54,27 @@ func TestWriterIsLeftAloneWithoutSettle(t *testing.T) {
 		_, _ = io.WriteString(w, fmt.Sprint(w == http.ResponseWriter(original)))
 	})).ServeHTTP(original, testkit.Get("203.0.113.7"))
 	testkit.Equal(t, "the writer is the original", original.Body.String(), "true")
+}
+
+func TestOnlyAResponseThatATimeoutReplacesIsA503(t *testing.T) {
+	for timeout, want := range map[time.Duration]int{time.Second: http.StatusServiceUnavailable, time.Hour: http.StatusCreated} {
+		synctest.Test(t, func(t *testing.T) {
+			statuses := make(chan int, 1)
+			guarded := nethttp.Middleware(core.NewGuard([]core.Rule{{Name: "a", Key: keyfunc.IP(), Limit: core.SlidingLog(9, time.Hour), Settle: func(r core.Result) int {
+				statuses <- r.Status
+				return 0
+			}}}))(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				w.WriteHeader(http.StatusCreated)
+				time.Sleep(2 * time.Minute)
+			}))
+			w := httptest.NewRecorder()
+			http.TimeoutHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+				defer cancel()
+				guarded.ServeHTTP(w, r.WithContext(ctx))
+			}), timeout, "").ServeHTTP(w, testkit.Get("203.0.113.7"))
+			testkit.Equal(t, "the status that is sent", w.Code, want)
+			testkit.Equal(t, "the status that is settled", <-statuses, want)
+		})
+	}
 }

@@ -17,13 +17,16 @@ import (
 )
 
 func TestBehavesAsEveryFramework(t *testing.T) {
-	suite.Run(t, suite.Framework{Name: "echo v5", Start: startEcho})
+	suite.Run(t, suite.Framework{Name: "echo v5", Start: startEcho, Lacks: []suite.Middleware{suite.Cache}})
 }
 
 func TestNoReaderSeesAnAccountThatWasNotCharged(t *testing.T) { readers.Run(t, echoReaders) }
 
 func startEcho(l net.Listener, app suite.App) (stop func()) {
 	router := echo.New()
+	if app.OnError != nil {
+		router.HTTPErrorHandler = func(c *echo.Context, err error) { _ = c.String(app.OnError(err), "failed") }
+	}
 	router.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c *echo.Context) error {
 			_ = onEcho(c, app.Before)
@@ -34,7 +37,7 @@ func startEcho(l net.Listener, app suite.App) (stop func()) {
 		router.Use(echolimit.Middleware(g))
 	}
 	for _, route := range app.Routes {
-		var chain []echo.MiddlewareFunc
+		chain := echoMiddleware(app.Outside)
 		for _, g := range route.Guards {
 			if app.Stop == nil {
 				chain = append(chain, echolimit.Middleware(g))
@@ -44,14 +47,33 @@ func startEcho(l net.Listener, app suite.App) (stop func()) {
 				return onEcho(c, func(x suite.Exchange) { app.Stop(x, stop) })
 			}))
 		}
+		chain = append(chain, echoMiddleware(app.Inside)...)
 		router.Add(route.Method, route.Path, func(c *echo.Context) error { return onEcho(c, route.Handle) }, chain...)
 	}
 	return suite.ServeHTTP(l, app, router)
 }
 
+func echoMiddleware(kind suite.Middleware) []echo.MiddlewareFunc {
+	catch := func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c *echo.Context) error {
+			if next(c) != nil {
+				return c.NoContent(http.StatusGone)
+			}
+			return nil
+		}
+	}
+	return map[suite.Middleware][]echo.MiddlewareFunc{
+		suite.Catch:    {catch},
+		suite.Recovery: {middleware.RecoverWithConfig(middleware.RecoverConfig{DisablePrintStack: true})},
+		suite.Gzip:     {middleware.GzipWithConfig(middleware.GzipConfig{MinLength: 4})},
+		suite.Timeout:  {middleware.ContextTimeout(suite.TimeAllowed)},
+	}[kind]
+}
+
 func onEcho(c *echo.Context, handle func(suite.Exchange)) (err error) {
 	x := suite.OverHTTP(c.Response(), c.Request())
 	x.Store = func(key, value string) { c.Set(key, value) }
+	x.Raise = func(raised error) { err = raised }
 	x.Fail = func(status int) { err = echo.NewHTTPError(status, "") }
 	x.Succeeded = func() { echolimit.Succeeded(c) }
 	x.SetCost = func(rule string, cost int) { echolimit.SetCost(c, rule, cost) }

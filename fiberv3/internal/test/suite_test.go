@@ -8,8 +8,12 @@ import (
 	"testing"
 
 	"github.com/gofiber/fiber/v3"
+	"github.com/gofiber/fiber/v3/middleware/adaptor"
+	"github.com/gofiber/fiber/v3/middleware/cache"
+	"github.com/gofiber/fiber/v3/middleware/compress"
 	"github.com/gofiber/fiber/v3/middleware/proxy"
 	recoverer "github.com/gofiber/fiber/v3/middleware/recover"
+	"github.com/gofiber/fiber/v3/middleware/timeout"
 
 	"github.com/weir-go/weir/core"
 	fiberlimit "github.com/weir-go/weir/fiberv3"
@@ -18,6 +22,9 @@ import (
 	"github.com/weir-go/weir/internal/test/suite"
 )
 
+// timeoutRaces is true of the oldest fiber that the adapter supports.
+var timeoutRaces = true
+
 func TestBehavesAsEveryFramework(t *testing.T) {
 	for name, config := range map[string]fiber.Config{
 		"defaults":        {},
@@ -25,7 +32,9 @@ func TestBehavesAsEveryFramework(t *testing.T) {
 		"streamed bodies": {StreamRequestBody: true, DisablePreParseMultipartForm: true},
 	} {
 		start := func(l net.Listener, app suite.App) func() { return startFiber(config, l, app) }
-		t.Run(name, func(t *testing.T) { suite.Run(t, suite.Framework{Name: name, Start: start, Fasthttp: true}) })
+		t.Run(name, func(t *testing.T) {
+			suite.Run(t, suite.Framework{Name: name, Start: start, Fasthttp: true, TimeoutRaces: timeoutRaces})
+		})
 	}
 }
 
@@ -33,7 +42,11 @@ func TestNoReaderSeesAnAccountThatWasNotCharged(t *testing.T) { readers.Run(t, f
 
 func startFiber(config fiber.Config, l net.Listener, app suite.App) (stop func()) {
 	config.WriteTimeout = app.WriteTimeout
+	if app.OnError != nil {
+		config.ErrorHandler = func(c fiber.Ctx, err error) error { return c.SendStatus(app.OnError(err)) }
+	}
 	router := fiber.New(config)
+	router.Server().KeepHijackedConns = app.KeepHijacked
 	router.Use(recoverer.New())
 	router.Use(func(c fiber.Ctx) error {
 		_ = onFiber(c, app.Before)
@@ -43,7 +56,7 @@ func startFiber(config fiber.Config, l net.Listener, app suite.App) (stop func()
 		router.Use(fiberlimit.Middleware(g))
 	}
 	for _, route := range app.Routes {
-		var chain []any
+		chain := fiberMiddleware(app.Outside)
 		for _, g := range route.Guards {
 			if app.Stop == nil {
 				chain = append(chain, fiberlimit.Middleware(g))
@@ -53,11 +66,37 @@ func startFiber(config fiber.Config, l net.Listener, app suite.App) (stop func()
 				return onFiber(c, func(x suite.Exchange) { app.Stop(x, stop) })
 			}))
 		}
+		chain = append(chain, fiberMiddleware(app.Inside)...)
 		chain = append(chain, func(c fiber.Ctx) error { return onFiber(c, route.Handle) })
 		router.Add([]string{route.Method}, route.Path, chain[0], chain[1:]...)
 	}
+	if app.Adapted {
+		return suite.ServeHTTP(l, app, adaptor.FiberApp(router))
+	}
 	go func() { _ = router.Listener(l, fiber.ListenConfig{DisableStartupMessage: true}) }()
 	return func() { _ = l.Close() }
+}
+
+func fiberMiddleware(kind suite.Middleware) []any {
+	switch kind {
+	case suite.Catch:
+		return []any{func(c fiber.Ctx) error {
+			if c.Next() != nil {
+				return c.SendStatus(fiber.StatusGone)
+			}
+			return nil
+		}}
+	case suite.Recovery:
+		return []any{recoverer.New()}
+	case suite.Gzip:
+		return []any{compress.New()}
+	case suite.Timeout:
+		return []any{timeout.New(fiber.Ctx.Next, timeout.Config{Timeout: suite.TimeAllowed})}
+	case suite.Cache:
+		return []any{cache.New(cache.Config{StoreResponseHeaders: true})}
+	default:
+		return nil
+	}
 }
 
 func onFiber(c fiber.Ctx, handle func(suite.Exchange)) (err error) {
@@ -66,6 +105,8 @@ func onFiber(c fiber.Ctx, handle func(suite.Exchange)) (err error) {
 	x.Store = func(key, value string) { c.Locals(key, value) }
 	x.Body = func() string { return string(c.Body()) }
 	x.Send = func(status int, body string) { err = c.Status(status).SendString(body) }
+	x.Raise = func(raised error) { err = raised }
+	x.SendFile = func(path string) { err = c.SendFile(path) }
 	x.Fail = func(status int) { err = fiber.NewError(status) }
 	x.Forward = func(url string) {
 		c.Response().StreamBody = c.App().Config().StreamRequestBody

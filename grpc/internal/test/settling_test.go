@@ -174,3 +174,24 @@ func TestStreamIsInProgressUntilItEnds(t *testing.T) {
 	testkit.Equal(t, "the result", receive(t, results), core.Result{Status: 499, Bytes: 27, Cost: 1})
 	testkit.Eventually(t, patience, "the slot", func() bool { return s.admits(1) == 1 })
 }
+
+func TestReportedCostStandsWhateverCodeFollowsTheClientsDeadline(t *testing.T) {
+	costs := make(chan int, 1)
+	rule := byIP("tokens", perMinute(1000))
+	rule.Settle = func(r core.Result) int {
+		costs <- core.OnlyStatus(http.StatusOK)(r)
+		return 0
+	}
+	server := newServer(t, func(ctx context.Context) error {
+		core.SetCost(ctx, "tokens", 900)
+		<-ctx.Done()
+		return status.Error(codes.Aborted, "the transaction was cut short")
+	}, guardOf(rule))
+	s := &site{t: t}
+	s.dial(startH2C(t, httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Set("Grpc-Timeout", "300m")
+		server.ServeHTTP(w, r)
+	}))))
+	s.call()
+	testkit.Equal(t, "the cost", receive(t, costs), 900)
+}

@@ -29,6 +29,10 @@ func Exchange(ctx *fasthttp.RequestCtx) suite.Exchange {
 			ctx.HijackSetNoResponse(true)
 			ctx.Hijack(serve)
 		},
+		TakeOver: func(keep func(net.Conn)) {
+			ctx.HijackSetNoResponse(true)
+			ctx.Hijack(keep)
+		},
 	}
 }
 

@@ -2,8 +2,10 @@ package frameworks
 
 import (
 	"net"
+	"net/http"
 
 	"github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v4/middleware"
 
 	"github.com/weir-go/weir/core"
 	echolimit "github.com/weir-go/weir/echo"
@@ -12,6 +14,9 @@ import (
 
 func startEcho(l net.Listener, app suite.App) (stop func()) {
 	router := echo.New()
+	if app.OnError != nil {
+		router.HTTPErrorHandler = func(err error, c echo.Context) { _ = c.String(app.OnError(err), "failed") }
+	}
 	router.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
 			_ = onEcho(c, app.Before)
@@ -22,7 +27,7 @@ func startEcho(l net.Listener, app suite.App) (stop func()) {
 		router.Use(echolimit.Middleware(g))
 	}
 	for _, route := range app.Routes {
-		var chain []echo.MiddlewareFunc
+		chain := echoMiddleware(app.Outside)
 		for _, g := range route.Guards {
 			if app.Stop == nil {
 				chain = append(chain, echolimit.Middleware(g))
@@ -32,14 +37,33 @@ func startEcho(l net.Listener, app suite.App) (stop func()) {
 				return onEcho(c, func(x suite.Exchange) { app.Stop(x, stop) })
 			}))
 		}
+		chain = append(chain, echoMiddleware(app.Inside)...)
 		router.Add(route.Method, route.Path, func(c echo.Context) error { return onEcho(c, route.Handle) }, chain...)
 	}
 	return suite.ServeHTTP(l, app, router)
 }
 
+func echoMiddleware(kind suite.Middleware) []echo.MiddlewareFunc {
+	catch := func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			if next(c) != nil {
+				return c.NoContent(http.StatusGone)
+			}
+			return nil
+		}
+	}
+	return map[suite.Middleware][]echo.MiddlewareFunc{
+		suite.Catch:    {catch},
+		suite.Recovery: {middleware.RecoverWithConfig(middleware.RecoverConfig{DisablePrintStack: true})},
+		suite.Gzip:     {middleware.GzipWithConfig(middleware.GzipConfig{MinLength: 4})},
+		suite.Timeout:  {middleware.TimeoutWithConfig(middleware.TimeoutConfig{Timeout: suite.TimeAllowed})},
+	}[kind]
+}
+
 func onEcho(c echo.Context, handle func(suite.Exchange)) (err error) {
 	x := suite.OverHTTP(c.Response(), c.Request())
 	x.Store = func(key, value string) { c.Set(key, value) }
+	x.Raise = func(raised error) { err = raised }
 	x.Fail = func(status int) { err = echo.NewHTTPError(status) }
 	x.Succeeded = func() { echolimit.Succeeded(c) }
 	x.SetCost = func(rule string, cost int) { echolimit.SetCost(c, rule, cost) }

@@ -5,8 +5,11 @@ import (
 	"net"
 
 	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v2/middleware/adaptor"
+	"github.com/gofiber/fiber/v2/middleware/compress"
 	"github.com/gofiber/fiber/v2/middleware/proxy"
 	recoverer "github.com/gofiber/fiber/v2/middleware/recover"
+	"github.com/gofiber/fiber/v2/middleware/timeout"
 
 	"github.com/weir-go/weir/core"
 	fiberlimit "github.com/weir-go/weir/fiber"
@@ -21,7 +24,11 @@ func startFiber(l net.Listener, app suite.App) (stop func()) {
 func startFiberWith(config fiber.Config, l net.Listener, app suite.App) (stop func()) {
 	config.DisableStartupMessage = true
 	config.WriteTimeout = app.WriteTimeout
+	if app.OnError != nil {
+		config.ErrorHandler = func(c *fiber.Ctx, err error) error { return c.SendStatus(app.OnError(err)) }
+	}
 	router := fiber.New(config)
+	router.Server().KeepHijackedConns = app.KeepHijacked
 	router.Use(recoverer.New())
 	router.Use(func(c *fiber.Ctx) error {
 		_ = onFiber(c, app.Before)
@@ -31,7 +38,7 @@ func startFiberWith(config fiber.Config, l net.Listener, app suite.App) (stop fu
 		router.Use(fiberlimit.Middleware(g))
 	}
 	for _, route := range app.Routes {
-		var chain []fiber.Handler
+		chain := fiberMiddleware(app.Outside)
 		for _, g := range route.Guards {
 			if app.Stop == nil {
 				chain = append(chain, fiberlimit.Middleware(g))
@@ -41,10 +48,34 @@ func startFiberWith(config fiber.Config, l net.Listener, app suite.App) (stop fu
 				return onFiber(c, func(x suite.Exchange) { app.Stop(x, stop) })
 			}))
 		}
+		chain = append(chain, fiberMiddleware(app.Inside)...)
 		router.Add(route.Method, route.Path, append(chain, func(c *fiber.Ctx) error { return onFiber(c, route.Handle) })...)
+	}
+	if app.Adapted {
+		return suite.ServeHTTP(l, app, adaptor.FiberApp(router))
 	}
 	go func() { _ = router.Listener(l) }()
 	return func() { _ = l.Close() }
+}
+
+func fiberMiddleware(kind suite.Middleware) []fiber.Handler {
+	switch kind {
+	case suite.Catch:
+		return []fiber.Handler{func(c *fiber.Ctx) error {
+			if c.Next() != nil {
+				return c.SendStatus(fiber.StatusGone)
+			}
+			return nil
+		}}
+	case suite.Recovery:
+		return []fiber.Handler{recoverer.New()}
+	case suite.Gzip:
+		return []fiber.Handler{compress.New()}
+	case suite.Timeout:
+		return []fiber.Handler{timeout.NewWithContext((*fiber.Ctx).Next, suite.TimeAllowed)}
+	default:
+		return nil
+	}
 }
 
 func onFiber(c *fiber.Ctx, handle func(suite.Exchange)) (err error) {
@@ -53,6 +84,8 @@ func onFiber(c *fiber.Ctx, handle func(suite.Exchange)) (err error) {
 	x.Store = func(key, value string) { c.Locals(key, value) }
 	x.Body = func() string { return string(c.Body()) }
 	x.Send = func(status int, body string) { err = c.Status(status).SendString(body) }
+	x.Raise = func(raised error) { err = raised }
+	x.SendFile = func(path string) { err = c.SendFile(path) }
 	x.Fail = func(status int) { err = fiber.NewError(status) }
 	x.Forward = func(url string) { err = proxy.Forward(url)(c) }
 	x.FormValue = func(name string) string { return c.FormValue(name) }

@@ -21,6 +21,10 @@ type Framework struct {
 	Start func(net.Listener, App) (stop func())
 	// Fasthttp says that the server is fasthttp's, and not net/http's.
 	Fasthttp bool
+	// Lacks is the middleware that the framework does not come with.
+	Lacks []Middleware
+	// TimeoutRaces says that its Timeout shares the response with a handler that runs on.
+	TimeoutRaces bool
 }
 
 // App is an application that any framework can serve.
@@ -34,6 +38,12 @@ type App struct {
 	Stop func(Exchange, core.Stop)
 	// WriteTimeout is the server's.
 	WriteTimeout time.Duration
+	// Outside and Inside stand before and after each route's guards.
+	Outside, Inside Middleware
+	// OnError, if set, is the application's error handler. It chooses the status.
+	OnError func(error) (status int)
+	// KeepHijacked is fasthttp's KeepHijackedConns, and Adapted serves fiber through net/http.
+	KeepHijacked, Adapted bool
 }
 
 // Route is a handler behind guards, outermost first. In Path, ":id" is a parameter.
@@ -53,6 +63,11 @@ type Exchange struct {
 	Send  func(status int, body string)
 	// Fail answers through the framework's error handling, if it has any.
 	Fail func(status int)
+	// Raise hands an error to the framework, or else straight to OnError.
+	Raise    func(error)
+	SendFile func(path string)
+	// TakeOver is Hijack, but leaves the connection open.
+	TakeOver func(keep func(net.Conn))
 	// FormValue parses the body, as a CSRF check does.
 	FormValue func(name string) string
 	Succeeded func()
@@ -79,7 +94,13 @@ func OverHTTP(w http.ResponseWriter, r *http.Request) Exchange {
 			w.WriteHeader(status)
 			fmt.Fprint(w, body)
 		},
-		Fail:      w.WriteHeader,
+		Fail:     w.WriteHeader,
+		SendFile: func(path string) { http.ServeFile(w, r, path) },
+		TakeOver: func(keep func(net.Conn)) {
+			if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+				keep(conn)
+			}
+		},
 		FormValue: r.FormValue,
 		Succeeded: func() { nethttp.Succeeded(w, r) },
 		SetCost:   func(rule string, cost int) { core.SetCost(r.Context(), rule, cost) },
@@ -104,6 +125,9 @@ func OverHTTP(w http.ResponseWriter, r *http.Request) Exchange {
 
 // ServeHTTP is the Start of a framework built on net/http.
 func ServeHTTP(l net.Listener, app App, handler http.Handler) (stop func()) {
+	if app.Outside == TimeoutHandler {
+		handler = http.TimeoutHandler(handler, TimeAllowed, "")
+	}
 	server := &http.Server{Handler: handler, WriteTimeout: app.WriteTimeout, ErrorLog: log.New(io.Discard, "", 0)} // some handlers panic
 	go func() { _ = server.Serve(l) }()
 	return func() { _ = server.Close() }

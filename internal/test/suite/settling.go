@@ -56,13 +56,13 @@ func (s *site) open(path string) net.Conn {
 var settling = []test{
 	{"Settle sees what the handler wrote", func(s *site) {
 		g, results := s.settler()
-		s.serveRoutes(
+		s.serve(App{Outside: Recovery, Routes: []Route{
 			get("/nothing", func(Exchange) {}, g),
 			get("/created", func(x Exchange) { x.Send(http.StatusCreated, "made") }, g),
 			get("/reported", func(x Exchange) { x.SetCost("cost", 3); x.SetCost("cost", 7); hello(x) }, g),
 			get("/panic", func(x Exchange) { x.SetCost("cost", 2); panic("broken") }, g),
 			get("/late-panic", func(x Exchange) { x.Send(http.StatusAccepted, "ok"); panic("broken") }, g),
-		)
+		}})
 		for path, want := range map[string]core.Result{
 			"/nothing":    {Status: 200, Cost: 1},
 			"/created":    {Status: 201, Bytes: 4, Cost: 1},
@@ -142,7 +142,7 @@ var settling = []test{
 	{"a slot comes back after a panic, an error or a hijack", func(s *site) {
 		slots := s.guard(behindProxy, core.InFlight(1))
 		settles, results := s.settler()
-		s.serveRoutes(
+		s.serve(App{Outside: Recovery, Routes: []Route{
 			get("/panic", func(Exchange) { panic("broken") }, slots, settles),
 			get("/error", func(x Exchange) { x.Fail(http.StatusTeapot) }, slots, settles),
 			get("/hijack", func(x Exchange) {
@@ -151,7 +151,7 @@ var settling = []test{
 					_, _ = io.Copy(io.Discard, conn)
 				})
 			}, slots, settles),
-		)
+		}})
 		for _, path := range []string{"/panic", "/error"} {
 			s.open(path)
 			s.next(results)

@@ -19,7 +19,7 @@ import (
 // Run runs every test against a framework. The tests compare responses with
 // literal text, so frameworks that pass send the same responses.
 func Run(t *testing.T, f Framework) {
-	for _, group := range [][]test{responses, requests, handlers, queues, logins, attempts, settling, stops, connections} {
+	for _, group := range [][]test{responses, requests, handlers, queues, logins, attempts, settling, endings, stops, connections} {
 		for _, test := range group {
 			t.Run(test.name, func(t *testing.T) { test.run(&site{T: t, framework: f, clock: new(testkit.Clock)}) })
 		}
@@ -38,6 +38,11 @@ type site struct {
 	clock     *testkit.Clock
 	dial      func() (net.Conn, error)
 	client    *http.Client
+}
+
+// with runs a subtest on a site of its own.
+func (s *site) with(name string, run func(*site)) {
+	s.Run(name, func(t *testing.T) { run(&site{T: t, framework: s.framework, clock: s.clock}) })
 }
 
 const ann, bob = "X-Forwarded-For: 203.0.113.7", "X-Forwarded-For: 203.0.113.8"

@@ -61,6 +61,12 @@ func CountsAllocations(t testing.TB) {
 	unraced(t, "the race detector adds allocations")
 }
 
+// UsesRacyCode has make test run a test without the race detector, which would blame it for a dependency.
+func UsesRacyCode(t testing.TB) {
+	t.Helper()
+	unraced(t, "a dependency has data races of its own")
+}
+
 // unraced skips a test under the race detector, and has make test run it again without.
 func unraced(t testing.TB, why string) {
 	t.Helper()
