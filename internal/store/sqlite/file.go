@@ -11,7 +11,8 @@ import (
 )
 
 // SQLite's own wait for a lock sleeps for up to 100 ms at a time, so a busy process would
-// starve the others. Here each asks again every poll, and rests for longer than that after its turn.
+// starve the others. Here a process that waits asks again after each poll. One that has had
+// the lock for a whole turn rests for several polls, which lets a rival take it.
 const (
 	poll = 500 * time.Microsecond
 	rest = 2 * time.Millisecond
@@ -30,8 +31,11 @@ type file struct {
 	// inUse is full while a transaction runs, and guards the rest.
 	inUse   chan struct{}
 	session *session
-	// This process has had the lock with hardly a break from turnBegan to turnEnded. It last found it taken at metRival.
-	turnBegan, turnEnded, metRival time.Time
+	disk    disk
+	// A turn is a run of transactions with no rest between them.
+	turnBegan, turnEnded time.Time
+	// metRival is when this process last found the lock taken.
+	metRival time.Time
 }
 
 var files sync.Map // of weak.Pointer[file] by weak.Pointer[sql.DB]
@@ -83,22 +87,38 @@ func (f *file) begin(ctx context.Context, patience time.Duration) error {
 		if err != nil {
 			return fmt.Errorf("its file cannot be opened, so check the path, and the rights to the file and its folder: %w", err)
 		}
+		if f.disk.replaced(s.path) {
+			s.close(false)
+			f.discardIdle(ctx)
+			return errReplaced
+		}
 		f.session = s
 		time.AfterFunc(sessionLifetime, func() { f.release(context.Background(), s) })
 	}
 	f.session.ctx = context.WithoutCancel(ctx) // a driver starts a goroutine for each statement that can be canceled
 	f.letRivalsIn()
-	for start, tries := time.Now(), 1; ; tries++ {
+	start := time.Now()
+	f.disk.trimWAL(f.session, min(patience/4, trimPatience))
+	for tries := 1; ; tries++ {
 		err := f.session.exec("BEGIN IMMEDIATE")
 		if err == nil {
 			return nil
 		}
 		if time.Since(start) > patience && tries >= minTries {
-			return fmt.Errorf("its file is locked or read-only, so end any long transaction on it, or make the file and its folder writable: %w", err)
+			return fmt.Errorf("its file is locked or read-only, so end any long transaction on it, or %s: %w", makeWritable, err)
 		}
 		time.Sleep(poll)
 		f.metRival = time.Now()
 		f.turnBegan = f.metRival
+	}
+}
+
+// discardIdle closes the pool's idle connections, since each keeps to the file that it first opened.
+func (f *file) discardIdle(ctx context.Context) {
+	for range f.db.Stats().Idle {
+		if s, err := borrow(ctx, f.db, 0); err == nil {
+			s.close(false)
+		}
 	}
 }
 
@@ -114,7 +134,8 @@ func (f *file) letRivalsIn() {
 	}
 }
 
-// end discards a connection that has failed, which rolls back. The next one finds the file as it is by then.
+// end discards a connection that has failed, which rolls back, and lets the next one find the
+// file as it is by then. It gives a sound one back only if the pool has no other to offer.
 func (f *file) end(committed bool) {
 	f.turnEnded = time.Now()
 	if f.session == nil {

@@ -16,6 +16,8 @@ var errNoFile = errors.New("the database is in memory or temporary, so it would 
 type session struct {
 	conn *sql.Conn
 	ctx  context.Context
+	// path is the file's, once useWAL has been called.
+	path string
 	// busyTimeout is the connection's own, which it gets back with the pool.
 	busyTimeout time.Duration
 	prepared    map[string]*sql.Stmt
@@ -56,14 +58,14 @@ func (s *session) setBusyTimeout(d time.Duration) error {
 	return err
 }
 
-// useWAL needs one write to the disk for a commit, and lets others read meanwhile. The file remembers it.
+// useWAL turns on WAL mode, in which a commit is one write to the disk and readers do not block it. The file remembers its mode.
 func (s *session) useWAL() error {
-	var path, mode string
-	err := s.conn.QueryRowContext(s.ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&path)
+	var mode string
+	err := s.conn.QueryRowContext(s.ctx, "PRAGMA database_list").Scan(new(int), new(string), &s.path) // main comes first
 	if err == nil {
 		err = s.conn.QueryRowContext(s.ctx, "PRAGMA journal_mode = WAL").Scan(&mode)
 	}
-	if err == nil && (path == "" || mode == "memory") {
+	if err == nil && (s.path == "" || mode == "memory") {
 		return errNoFile
 	}
 	return err

@@ -87,6 +87,9 @@ func (t Table) Sweep(ctx context.Context, after rows.Key, n int) (last rows.Key,
 // Release gives the file's connection back to the pool now, so that closing the database closes it too.
 func (t Table) Release(ctx context.Context) { t.file.release(ctx, nil) }
 
+// SQLite gives its two other files the rights that the database had when they were made.
+const makeWritable = "make the file, its -wal and -shm files and their folder writable"
+
 func cannotWrite(err error) error {
-	return fmt.Errorf("it cannot be written, so free some space on its disk, or make the file and its folder writable: %w", err)
+	return fmt.Errorf("it cannot be written, so free some space on its disk, or %s: %w", makeWritable, err)
 }

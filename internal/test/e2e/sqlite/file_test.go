@@ -46,6 +46,20 @@ func TestEveryProcessCanMigrateAtOnce(t *testing.T) {
 	})
 }
 
+func TestMigrateStopsWaitingOnceAnotherProcessHasMadeTheTable(t *testing.T) {
+	eachDriver(t, func(f file) {
+		rival := f.open(quick)
+		rival.SetMaxOpenConns(1)
+		f.run(rival, "PRAGMA journal_mode = WAL")
+		f.run(rival, "BEGIN IMMEDIATE; "+sqlitestore.Schema)
+		db, migrated := f.open(nil), make(chan error)
+		go func() { migrated <- sqlitestore.Migrate(f.Context(), db) }()
+		time.Sleep(300 * time.Millisecond) // for Migrate to start waiting; if it has not, it has nothing to wait for
+		f.run(rival, "COMMIT; BEGIN IMMEDIATE")
+		testkit.NoError(f, <-migrated)
+	})
+}
+
 // refuses checks that Migrate says why, and leaves the file as it was.
 func (f file) refuses(db *sql.DB, why ...string) {
 	f.Helper()
@@ -121,7 +135,7 @@ var faults = map[string]struct {
 		}
 		setWriteVersion(3)
 		return func() { setWriteVersion(2) }
-	}, "make the file and its folder writable"},
+	}, "its -wal and -shm files and their folder writable"},
 }
 
 func TestFaultIsAnOutageThatSaysWhatToDoAndEndsByItself(t *testing.T) {
@@ -147,6 +161,51 @@ func (f file) survives(db *sql.DB, advice string, end func()) {
 	end()
 	testkit.Eventually(f, soon, "the backlog to be written", func() bool { return l.Status().Backlog == 0 && !l.Status().Degraded })
 	testkit.Equal(f, "used", f.used(monthly, "k"), 3)
+}
+
+func TestStoreLeavesAFileThatIsDeletedOrReplaced(t *testing.T) {
+	eachDriver(t, func(f file) {
+		for _, replaced := range []bool{false, true} {
+			f := f.another(f.T)
+			db := f.migrated(quick)
+			l := limiterOn(f.store(db, patient), monthly, core.WithLogger(new(testkit.Log).Logger()))
+			f.allow(l, "k")
+			query[int](f, db, "SELECT count(*) FROM weir_v1") // leaves a second connection on the old file
+			for _, suffix := range []string{"-shm", "-wal", ""} {
+				testkit.NoError(f, os.Remove(f.path+suffix))
+			}
+			if !replaced {
+				testkit.Eventually(f, soon, "an outage", func() bool { return f.allow(l, "k").Degraded })
+			}
+			fresh := f.migrated(quick)
+			testkit.Eventually(f, soon, "counts in the new file", func() bool {
+				f.allow(l, "k")
+				return query[int](f, fresh, "SELECT count(*) FROM weir_v1 WHERE state LIKE '%month%'") > 0
+			})
+		}
+	})
+}
+
+// A reader makes the WAL grow here. Between busy processes it grows by itself.
+func TestLongWALIsEmptiedAndAReaderDoesNotStopTheStore(t *testing.T) {
+	eachDriver(t, func(f file) {
+		db := f.migrated(quick)
+		l := limiterOn(f.store(db, patient), monthly)
+		grow := func() {
+			f.run(db, "REPLACE INTO weir_v1 VALUES ('padding', randomblob(9 << 20), 1 << 40)")
+			testkit.Equal(f, "decided locally", f.allow(l, "k").Degraded, false)
+		}
+		reader, err := db.BeginTx(f.Context(), nil)
+		testkit.NoError(f, err)
+		testkit.NoError(f, reader.QueryRow("SELECT count(*) FROM weir_v1").Scan(new(int)))
+		grow()
+		testkit.NoError(f, reader.Rollback())
+		grow()
+		wal, err := os.Stat(f.path + "-wal")
+		testkit.NoError(f, err)
+		testkit.Equal(f, "the WAL is short", wal.Size() < 1<<20, true)
+		testkit.Equal(f, "used", f.used(monthly, "k"), 2)
+	})
 }
 
 func TestFinalCostsOutlastALockedFileAndClose(t *testing.T) {
