@@ -26,7 +26,7 @@ func TestCountsSurviveARestart(t *testing.T) {
 			db := f.migrated(nil)
 			store := sqlitestore.New(db, patient)
 			l := limiterOn(store, core.Monthly(100, 1, nil))
-			admitted += testkit.CountParallel(100, func(int) bool { return f.allow(l, "k").Allowed })
+			admitted += testkit.CountParallel(100, func(int) bool { return f.allow(l).Allowed })
 			testkit.NoError(f, store.Close(f.Context()))
 			testkit.NoError(f, db.Close())
 			_, err := os.Stat(f.path + "-wal")
@@ -95,7 +95,7 @@ func TestApplicationsFileNeedsABusyTimeout(t *testing.T) {
 			l := limiterOn(f.store(db, patient), monthly)
 			testkit.CountParallel(40, func(i int) bool {
 				if i%2 == 0 {
-					return f.allow(l, "k").Allowed
+					return f.allow(l).Allowed
 				}
 				tx, err := db.BeginTx(f.Context(), nil)
 				testkit.NoError(f, err)
@@ -107,7 +107,7 @@ func TestApplicationsFileNeedsABusyTimeout(t *testing.T) {
 				return true
 			})
 		}
-		testkit.Equal(f, "used", f.used(monthly, "k"), 40)
+		testkit.Equal(f, "used", f.used(), 40)
 	})
 }
 
@@ -156,11 +156,11 @@ func TestFaultIsAnOutageThatSaysWhatToDoAndEndsByItself(t *testing.T) {
 func (f file) survives(db *sql.DB, advice string, end func()) {
 	log := new(testkit.Log)
 	l := limiterOn(f.store(db, sqlitestore.WithTimeout(2*time.Second)), monthly, core.WithLogger(log.Logger()))
-	testkit.Equal(f, "decided locally", testkit.CountParallel(3, func(int) bool { return f.allow(l, "k").Degraded }), 3)
+	testkit.Equal(f, "decided locally", testkit.CountParallel(3, func(int) bool { return f.allow(l).Degraded }), 3)
 	testkit.Contains(f, log.String(), "the store has failed", advice)
 	end()
 	testkit.Eventually(f, soon, "the backlog to be written", func() bool { return l.Status().Backlog == 0 && !l.Status().Degraded })
-	testkit.Equal(f, "used", f.used(monthly, "k"), 3)
+	testkit.Equal(f, "used", f.used(), 3)
 }
 
 func TestStoreLeavesAFileThatIsDeletedOrReplaced(t *testing.T) {
@@ -169,17 +169,17 @@ func TestStoreLeavesAFileThatIsDeletedOrReplaced(t *testing.T) {
 			f := f.another(f.T)
 			db := f.migrated(quick)
 			l := limiterOn(f.store(db, patient), monthly, core.WithLogger(new(testkit.Log).Logger()))
-			f.allow(l, "k")
+			f.allow(l)
 			query[int](f, db, "SELECT count(*) FROM weir_v1") // leaves a second connection on the old file
 			for _, suffix := range []string{"-shm", "-wal", ""} {
 				testkit.NoError(f, os.Remove(f.path+suffix))
 			}
 			if !replaced {
-				testkit.Eventually(f, soon, "an outage", func() bool { return f.allow(l, "k").Degraded })
+				testkit.Eventually(f, soon, "an outage", func() bool { return f.allow(l).Degraded })
 			}
 			fresh := f.migrated(quick)
 			testkit.Eventually(f, soon, "counts in the new file", func() bool {
-				f.allow(l, "k")
+				f.allow(l)
 				return query[int](f, fresh, "SELECT count(*) FROM weir_v1 WHERE state LIKE '%month%'") > 0
 			})
 		}
@@ -193,7 +193,7 @@ func TestLongWALIsEmptiedAndAReaderDoesNotStopTheStore(t *testing.T) {
 		l := limiterOn(f.store(db, patient), monthly)
 		grow := func() {
 			f.run(db, "REPLACE INTO weir_v1 VALUES ('padding', randomblob(9 << 20), 1 << 40)")
-			testkit.Equal(f, "decided locally", f.allow(l, "k").Degraded, false)
+			testkit.Equal(f, "decided locally", f.allow(l).Degraded, false)
 		}
 		reader, err := db.BeginTx(f.Context(), nil)
 		testkit.NoError(f, err)
@@ -204,7 +204,7 @@ func TestLongWALIsEmptiedAndAReaderDoesNotStopTheStore(t *testing.T) {
 		wal, err := os.Stat(f.path + "-wal")
 		testkit.NoError(f, err)
 		testkit.Equal(f, "the WAL is short", wal.Size() < 1<<20, true)
-		testkit.Equal(f, "used", f.used(monthly, "k"), 2)
+		testkit.Equal(f, "used", f.used(), 2)
 	})
 }
 
@@ -241,7 +241,7 @@ func TestStoreInMemoryIsAnOutageEvenWithoutMigrate(t *testing.T) {
 		db, log := f.open(nil), new(testkit.Log)
 		f.run(db, sqlitestore.Schema)
 		l := limiterOn(f.store(db, patient), monthly, core.WithLogger(log.Logger()))
-		testkit.Equal(f, "decided locally", f.allow(l, "k").Degraded, true)
+		testkit.Equal(f, "decided locally", f.allow(l).Degraded, true)
 		testkit.Contains(f, log.String(), "in memory")
 	})
 }

@@ -127,7 +127,7 @@ func TestKillLosesNothingThatWasAnswered(t *testing.T) {
 	eachDriver(t, func(f file) {
 		answered := f.floodFrom(monthly, 2000)
 		testkit.Equal(f, "the file", query[string](f, f.migrated(nil), "PRAGMA integrity_check"), "ok")
-		if used := f.used(monthly, "k"); used < answered || used > answered+4*callers {
+		if used := f.used(); used < answered || used > answered+4*callers {
 			f.Errorf("%d requests were answered, and %d are counted", answered, used)
 		}
 	})
@@ -216,6 +216,6 @@ func TestFullDiskIsAnOutageThatLosesNothing(t *testing.T) {
 		admitted, err := cmd.Output()
 		testkit.NoError(f, err)
 		testkit.Contains(f, stderr.String(), "free some space on its disk")
-		testkit.Equal(f, "used", fmt.Sprint(f.used(monthly, "k")), string(admitted))
+		testkit.Equal(f, "used", fmt.Sprint(f.used()), string(admitted))
 	})
 }

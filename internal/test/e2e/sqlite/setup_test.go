@@ -102,17 +102,17 @@ func limiterOn(s *sqlitestore.Store, limit core.Limit, opts ...core.Option) *cor
 	return core.NewLimiter(limit, slices.Concat(opts, []core.Option{core.WithStore(s), core.WithName("api")})...)
 }
 
-func (f file) allow(l *core.Limiter, key string) core.Decision {
+func (f file) allow(l *core.Limiter) core.Decision {
 	f.Helper()
-	d, err := l.Allow(f.Context(), key)
+	d, err := l.Allow(f.Context(), "k")
 	testkit.NoError(f, err)
 	return d
 }
 
-// used reads a count through a store of its own.
-func (f file) used(limit core.Limit, key string) int {
+// used reads the monthly count through a store of its own.
+func (f file) used() int {
 	f.Helper()
-	d, err := limiterOn(f.store(f.open(nil), patient, sqlitestore.WithOutagePolicy(sqlitestore.FailClosed)), limit).Peek(f.Context(), key)
+	d, err := limiterOn(f.store(f.open(nil), patient, sqlitestore.WithOutagePolicy(sqlitestore.FailClosed)), monthly).Peek(f.Context(), "k")
 	testkit.NoError(f, err)
 	return d.Limit - d.Remaining
 }
