@@ -29,12 +29,12 @@ func TestCalendarLimitsAreEqualByTheirZonesName(t *testing.T) {
 }
 
 func TestCalendarConstructorsNameEveryWrongArgument(t *testing.T) {
-	testkit.Panics(t, func() { core.Monthly(0, 32, time.Local) }, "core.Monthly", "n must", "day must", "Local")
-	testkit.Panics(t, func() { core.Monthly(1, 0, nil) }, "day must")
-	testkit.Panics(t, func() { core.Daily(1e15, nil) }, "core.Daily", "999999999999999")
-	testkit.Panics(t, func() { core.Daily(1, time.FixedZone("office", 3600)) }, `"office" does not load`)
-	testkit.Panics(t, func() { core.Daily(1, time.FixedZone("", 3600)) }, "does not load")
-	testkit.Panics(t, func() { core.Daily(1, time.FixedZone("CET", 3600)) }, "is not the one")
+	isWrong(t, core.Monthly(0, 32, time.Local), "core.Monthly", "n must", "day must", "Local")
+	isWrong(t, core.Monthly(1, 0, nil), "day must")
+	isWrong(t, core.Daily(1e15, nil), "core.Daily", "999999999999999")
+	isWrong(t, core.Daily(1, time.FixedZone("office", 3600)), `"office" does not load`)
+	isWrong(t, core.Daily(1, time.FixedZone("", 3600)), "does not load")
+	isWrong(t, core.Daily(1, time.FixedZone("CET", 3600)), "is not the one")
 }
 
 func TestCalendarPolicyHasNoWindow(t *testing.T) {

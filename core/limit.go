@@ -1,6 +1,8 @@
 package core
 
 import (
+	"errors"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -14,20 +16,26 @@ import (
 // with ==. The zero Limit is not a valid limit.
 //
 // Counts are from 1 to 10⁹, and spans from 1 ms to 92 days; [Daily] and [Monthly]
-// count further. The constructors panic on anything else; [ParseLimit] returns
-// an error.
-type Limit struct{ spec algo.Spec }
+// count further. Given anything else, a constructor returns a wrong limit, which
+// [Limit.Validate] explains. Declaring one to a guard or a limiter panics. At run
+// time, an n of zero is [Blocked], and any other wrong limit is an error.
+type Limit struct {
+	// spec is zero in a wrong limit, or Blocked if its n is zero.
+	spec algo.Spec
+	// fault says what is wrong. It is text, so that equal mistakes compare equal.
+	fault string
+}
 
 // TokenBucket admits a cost when the bucket holds it. The bucket starts full,
 // holds burst, and refills evenly at n per per. It is the default for APIs.
 func TokenBucket(n int, per time.Duration, burst int) Limit {
-	return mustLimit("TokenBucket", algo.TokenBucket, n, per, burst)
+	return newLimit("TokenBucket", algo.TokenBucket, n, per, burst)
 }
 
 // LeakyMeter admits a cost when it fits under capacity. The level starts empty
 // and drains at n per per. Its decisions are those of a [TokenBucket].
 func LeakyMeter(n int, per time.Duration, capacity int) Limit {
-	return mustLimit("LeakyMeter", algo.LeakyMeter, n, per, capacity)
+	return newLimit("LeakyMeter", algo.LeakyMeter, n, per, capacity)
 }
 
 // LeakyBucket starts each unit per/n after the one before, with at most queue
@@ -35,45 +43,44 @@ func LeakyMeter(n int, per time.Duration, capacity int) Limit {
 // [Limiter.Allow] admits only what can start now. It suits a downstream that
 // cannot take bursts.
 func LeakyBucket(n int, per time.Duration, queue int) Limit {
-	return mustLimit("LeakyBucket", algo.LeakyBucket, n, per, queue)
+	return newLimit("LeakyBucket", algo.LeakyBucket, n, per, queue)
 }
 
 // FixedWindow admits n in each window, aligned to the Unix epoch. Up to 2n can
 // pass across the edge between two windows.
 func FixedWindow(n int, window time.Duration) Limit {
-	return mustLimit("FixedWindow", algo.FixedWindow, n, window, 0)
+	return newLimit("FixedWindow", algo.FixedWindow, n, window, 0)
 }
 
 // SlidingLog admits at most n in any window, exactly. It remembers when each
 // was admitted, so it suits small limits.
 func SlidingLog(n int, window time.Duration) Limit {
-	return mustLimit("SlidingLog", algo.SlidingLog, n, window, 0)
+	return newLimit("SlidingLog", algo.SlidingLog, n, window, 0)
 }
 
 // SlidingCounter estimates a sliding window from two fixed ones. It admits a
 // cost when previous × (window − elapsed) / window + current + cost ≤ n. At
 // worst, 2n − 1 pass in one true window. It suits quotas at scale.
 func SlidingCounter(n int, window time.Duration) Limit {
-	return mustLimit("SlidingCounter", algo.SlidingCounter, n, window, 0)
+	return newLimit("SlidingCounter", algo.SlidingCounter, n, window, 0)
 }
 
 // StrictWindow is a [SlidingLog] with times rounded up to a 32nd of the window.
 // It never admits more than n in any window, keeps at most 33 live entries for
 // a key, and leaves about 3% unused at saturation. It suits billing.
 func StrictWindow(n int, window time.Duration) Limit {
-	return mustLimit("StrictWindow", algo.StrictWindow, n, window, 0)
+	return newLimit("StrictWindow", algo.StrictWindow, n, window, 0)
 }
 
 // Daily admits n from one midnight in loc to the next, by the store's clock. n is
-// at most 10¹⁵ − 1, and a nil loc is UTC. It panics if loc is [time.Local], or is
-// not what [time.LoadLocation] gives for its name.
+// at most 10¹⁵ − 1, and a nil loc is UTC. loc must not be [time.Local], and must
+// be what [time.LoadLocation] gives for its name.
 //
 // A key keeps its usage when n changes, and starts afresh in another zone.
 func Daily(n int, loc *time.Location) Limit {
 	var faults problems.List
 	spec := limits.Calendar(&faults, n, 0, loc)
-	faults.Check("core.Daily")
-	return Limit{spec}
+	return checked("Daily", n, spec, faults)
 }
 
 // Monthly admits n from midnight on a day of each month, from 1 to 31. A month that
@@ -84,8 +91,7 @@ func Daily(n int, loc *time.Location) Limit {
 func Monthly(n, day int, loc *time.Location) Limit {
 	var faults problems.List
 	spec := limits.Calendar(&faults, n, limits.CheckDay(&faults, day), loc)
-	faults.Check("core.Monthly")
-	return Limit{spec}
+	return checked("Monthly", n, spec, faults)
 }
 
 // InFlight admits a cost while at most n units are held at once. A request holds
@@ -94,19 +100,18 @@ func Monthly(n, day int, loc *time.Location) Limit {
 func InFlight(n int) Limit {
 	var faults problems.List
 	spec := limits.InFlight(&faults, n)
-	faults.Check("core.InFlight")
-	return Limit{spec}
+	return checked("InFlight", n, spec, faults)
 }
 
 // Unlimited admits everything.
-func Unlimited() Limit { return Limit{algo.Spec{Kind: algo.Unlimited}} }
+func Unlimited() Limit { return Limit{spec: algo.Spec{Kind: algo.Unlimited}} }
 
 // Blocked admits nothing, not even a cost of zero. A guard answers 429 without
 // Retry-After, and a limiter returns [ErrCostTooHigh].
-func Blocked() Limit { return Limit{algo.Spec{Kind: algo.Blocked}} }
+func Blocked() Limit { return Limit{spec: algo.Spec{Kind: algo.Blocked}} }
 
 // FromRate is the [TokenBucket] with the numbers of a golang.org/x/time/rate
-// limiter. rate.Inf admits everything, whatever the burst.
+// limiter. rate.Inf admits everything, whatever the burst. A rate of zero is an n of zero.
 func FromRate(r rate.Limit, burst int) Limit {
 	if r >= rate.Inf {
 		return Unlimited()
@@ -114,15 +119,54 @@ func FromRate(r rate.Limit, burst int) Limit {
 	var faults problems.List
 	n, per := limits.Fraction(&faults, float64(r))
 	spec := limits.New(&faults, algo.TokenBucket, n, per, burst)
-	faults.Check("core.FromRate")
-	return Limit{spec}
+	if r == 0 {
+		n = 0
+	}
+	return checked("FromRate", n, spec, faults)
 }
 
-func mustLimit(caller string, kind algo.Kind, n int, per time.Duration, size int) Limit {
+func newLimit(caller string, kind algo.Kind, n int, per time.Duration, size int) Limit {
 	var faults problems.List
 	spec := limits.New(&faults, kind, n, per, size)
-	faults.Check("core." + caller)
-	return Limit{spec}
+	return checked(caller, n, spec, faults)
+}
+
+// checked returns the limit that a constructor made, or a wrong one if it found faults.
+func checked(caller string, n int, spec algo.Spec, faults problems.List) Limit {
+	if len(faults) == 0 {
+		return Limit{spec: spec}
+	}
+	wrong := Limit{fault: "core." + caller + ": " + strings.Join(faults, "; ")}
+	if n == 0 {
+		wrong.spec.Kind = algo.Blocked
+	}
+	return wrong
+}
+
+// Validate says why the limit's numbers are wrong, or returns nil. An n of zero is wrong.
+// The zero Limit has no numbers, and stands for a limit that is not set, so it passes.
+func (l Limit) Validate() error {
+	if l.fault == "" {
+		return nil
+	}
+	return errors.New("weir: " + l.fault)
+}
+
+// given reads a limit that arrives at run time. The zero Limit gives the zero Spec,
+// an n of zero gives Blocked, and any other wrong limit an error.
+func (l Limit) given() (algo.Spec, error) {
+	if l.spec.Kind == 0 {
+		return algo.Spec{}, l.Validate()
+	}
+	return l.spec, nil
+}
+
+// checkDeclared notes what is wrong with a limit that is given at start-up.
+func (s *settings) checkDeclared(faults *problems.List, what string, limit Limit) {
+	if limit.fault != "" {
+		faults.Addf("%s is wrong: %s", what, limit.fault)
+	}
+	s.checkKept(faults, what, limit)
 }
 
 // Algorithm names the limit's algorithm as [ParseLimit] reads it, such as "token-bucket".
@@ -150,11 +194,17 @@ func (l Limit) holdsSlots() bool { return l.spec.Kind == algo.InFlight }
 // plural; m is minutes. Text longer than 200 bytes is refused.
 func ParseLimit(text string) (Limit, error) {
 	spec, err := limits.Parse(text)
-	return Limit{spec}, err
+	return Limit{spec: spec}, err
 }
 
 // String returns the limit as [ParseLimit] reads it, or "" for the zero Limit.
-func (l Limit) String() string { return limits.Format(l.spec) }
+// For a wrong limit it returns what is wrong, which does not parse.
+func (l Limit) String() string {
+	if l.fault != "" {
+		return l.fault
+	}
+	return limits.Format(l.spec)
+}
 
 // Set parses text into l, which makes a *Limit a flag.Value.
 func (l *Limit) Set(text string) error {
@@ -165,8 +215,13 @@ func (l *Limit) Set(text string) error {
 	return err
 }
 
-// MarshalText returns [Limit.String].
-func (l Limit) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
+// MarshalText returns [Limit.String]. It fails on a wrong limit.
+func (l Limit) MarshalText() ([]byte, error) {
+	if err := l.Validate(); err != nil {
+		return nil, err
+	}
+	return []byte(l.String()), nil
+}
 
 // UnmarshalText is [ParseLimit], except that empty text is the zero Limit.
 func (l *Limit) UnmarshalText(text []byte) error {

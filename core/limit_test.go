@@ -137,15 +137,15 @@ func TestLimitRoundTrips(t *testing.T) {
 }
 
 func TestConstructorsNameEveryWrongArgument(t *testing.T) {
-	testkit.Panics(t, func() { core.TokenBucket(0, -time.Second, 0) }, "TokenBucket", "n must", "per must", "burst must")
-	testkit.Panics(t, func() { core.LeakyMeter(1, time.Second, -1) }, "capacity must")
-	testkit.Panics(t, func() { core.LeakyBucket(1, time.Second, 0) }, "queue must")
-	testkit.Panics(t, func() { core.FixedWindow(1, 60) }, "window must", "60ns")
-	testkit.Panics(t, func() { core.SlidingLog(1, 93*day) }, "window must")
-	testkit.Panics(t, func() { core.SlidingCounter(1e9+1, day) }, "n must")
-	testkit.Panics(t, func() { core.StrictWindow(-1, day) }, "n must")
+	isWrong(t, core.TokenBucket(0, -time.Second, 0), "TokenBucket", "n must", "per must", "burst must")
+	isWrong(t, core.LeakyMeter(1, time.Second, -1), "capacity must")
+	isWrong(t, core.LeakyBucket(1, time.Second, 0), "queue must")
+	isWrong(t, core.FixedWindow(1, 60), "window must", "60ns")
+	isWrong(t, core.SlidingLog(1, 93*day), "window must")
+	isWrong(t, core.SlidingCounter(1e9+1, day), "n must")
+	isWrong(t, core.StrictWindow(-1, day), "n must")
 	for _, r := range []float64{0, -1, math.NaN(), 1e-9, 1e13} {
-		testkit.Panics(t, func() { core.FromRate(rate.Limit(r), 1) }, "rate must")
+		isWrong(t, core.FromRate(rate.Limit(r), 1), "rate must")
 	}
 }
 

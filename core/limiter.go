@@ -33,7 +33,7 @@ func NewLimiter(limit Limit, opts ...Option) *Limiter {
 		faults.Addf("the limit is the zero Limit")
 	}
 	s := configure(noFeatures, opts, &faults)
-	s.checkKept(&faults, "the limit", limit)
+	s.checkDeclared(&faults, "the limit", limit)
 	faults.Check("core.NewLimiter")
 
 	l := &Limiter{direct: s.sharedStore == nil && !limit.spec.Stateless() && !limit.holdsSlots()}

@@ -183,8 +183,9 @@ func (l Login) check(faults *problems.List, s *settings) {
 		faults.Addf("IP is missing; keyfunc.IP makes it")
 	}
 	queues := 0
-	for _, limit := range []Limit{l.PerPair, l.PerIP, l.PerAccount, l.InARow, l.Challenge.Site} {
-		s.checkKept(faults, "a limit", limit)
+	names := [...]string{"PerPair", "PerIP", "PerAccount", "InARow", "Challenge.Site"}
+	for i, limit := range [len(names)]Limit{l.PerPair, l.PerIP, l.PerAccount, l.InARow, l.Challenge.Site} {
+		s.checkDeclared(faults, names[i], limit)
 		if limit.holdsSlots() {
 			faults.Addf("a login's limits count guesses, so none may be InFlight")
 		} else if limit.spec.Queues() {

@@ -216,7 +216,7 @@ func (g *Guard) unitOp(t store.Target, limit *store.Limit) store.Op {
 // newStanding describes the result of a peek.
 func newStanding(r *rule, key []byte, limit *store.Limit, peeked store.Result) Standing {
 	shown, _ := keys.Show(key)
-	return Standing{Rule: r.Name, DryRun: r.DryRun, Key: shown, Limit: Limit{limit.Spec}, Decision: decisionOf(limit, &peeked)}
+	return Standing{Rule: r.Name, DryRun: r.DryRun, Key: shown, Limit: Limit{spec: limit.Spec}, Decision: decisionOf(limit, &peeked)}
 }
 
 // blockedMembers includes those that are challenged, and puts the longest wait first.
@@ -300,5 +300,5 @@ func (g *Guard) limitsOf(ctx context.Context, m match) (limits []*store.Limit, l
 }
 
 func byCapacity(a, b *store.Limit) int {
-	return cmp.Or(cmp.Compare(a.Capacity, b.Capacity), cmp.Compare(Limit{a.Spec}.String(), Limit{b.Spec}.String()))
+	return cmp.Or(cmp.Compare(a.Capacity, b.Capacity), cmp.Compare(Limit{spec: a.Spec}.String(), Limit{spec: b.Spec}.String()))
 }

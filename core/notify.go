@@ -30,7 +30,7 @@ func (c *call) notify(out outcome) {
 		if r.Allowed && out.verdict != admitted {
 			continue
 		}
-		event := Event{Rule: limit.rule.Name, DryRun: limit.rule.DryRun, Decisive: i == out.decisive, Limit: Limit{limit.Spec}, Decision: decisionOf(limit.Limit, r)}
+		event := Event{Rule: limit.rule.Name, DryRun: limit.rule.DryRun, Decisive: i == out.decisive, Limit: Limit{spec: limit.Spec}, Decision: decisionOf(limit.Limit, r)}
 		if r.Allowed {
 			event.Wait, event.Challenged = time.Duration(r.Wait), limit.rule == c.challenger
 		} else {
@@ -46,7 +46,7 @@ func (c *call) notify(out outcome) {
 // notifyOfError logs only an error of the program, not one of the client or the store.
 func (c *call) notifyOfError(e *ruleError, out outcome) {
 	r := e.limit.rule
-	event := Event{Rule: r.Name, Outcome: Failed, DryRun: r.DryRun, Decisive: e == out.cause, Limit: Limit{e.limit.Spec}, Err: e.err}
+	event := Event{Rule: r.Name, Outcome: Failed, DryRun: r.DryRun, Decisive: e == out.cause, Limit: Limit{spec: e.limit.Spec}, Err: e.err}
 	switch {
 	case errors.As(e.err, new(*keys.RequestError)):
 		event.Outcome = Refused
@@ -81,7 +81,7 @@ func (l *Limiter) notify(ctx context.Context, key string, r *store.Result, waite
 	if !l.observed() {
 		return
 	}
-	event := Event{Rule: defaultRule, Decisive: true, Limit: Limit{l.limit.Spec}, Wait: waited}
+	event := Event{Rule: defaultRule, Decisive: true, Limit: Limit{spec: l.limit.Spec}, Wait: waited}
 	if *r != (store.Result{}) {
 		event.Decision = decisionOf(l.limit, r)
 	}

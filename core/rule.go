@@ -31,7 +31,8 @@ type Rule struct {
 	// Skip picks requests that this rule neither counts nor denies.
 	Skip func(Request) bool
 	// LimitFor picks a request's limit, for tiers. The zero Limit means the
-	// rule's own. It may return any number of distinct limits.
+	// rule's own. It may return any number of distinct limits. An n of zero is
+	// [Blocked], and any other wrong limit is a logged 500.
 	LimitFor func(Request) Limit
 	// DryRun makes the rule count and report to observers, but never deny,
 	// delay or show in a response.
@@ -114,7 +115,7 @@ func checkRules(faults *problems.List, rules []Rule, s *settings) {
 		if r.Limit == (Limit{}) {
 			faults.Addf("%s: Limit is missing", label)
 		}
-		s.checkKept(faults, label+": Limit", r.Limit)
+		s.checkDeclared(faults, label+": Limit", r.Limit)
 		r.Penalty.check(faults, label+": Penalty")
 		if r.Settle != nil && r.Limit.holdsSlots() {
 			faults.Addf("%s: Settle does not apply to an InFlight limit, whose slots are always given back", label)
@@ -186,7 +187,10 @@ func (g *Guard) newRuleLimit(r *rule, limit *store.Limit) *ruleLimit {
 
 // tierOf returns the limit that LimitFor picks for a request.
 func (r *rule) tierOf(req Request) *ruleLimit {
-	spec := r.LimitFor(req).spec
+	spec, err := r.LimitFor(req).given()
+	if err != nil {
+		return &ruleLimit{Limit: r.tiers.Get(Blocked().spec).Limit, rule: r, err: err}
+	}
 	if spec.Kind == 0 { // the zero Limit
 		return r.own
 	}

@@ -51,7 +51,7 @@ func (g *Guard) Status() Status {
 
 // Status describes the limiter as one rule, named "default".
 func (l *Limiter) Status() Status {
-	return l.status([]RuleStatus{{Name: defaultRule, KeyedBy: "any", Limit: Limit{l.limit.Spec}}})
+	return l.status([]RuleStatus{{Name: defaultRule, KeyedBy: "any", Limit: Limit{spec: l.limit.Spec}}})
 }
 
 func (e *engine) status(rules []RuleStatus) Status {
