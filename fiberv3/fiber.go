@@ -51,7 +51,7 @@ func middleware(guard *core.Guard, stop func(fiber.Ctx, core.Stop) error) fiber.
 				return nil
 			})
 		}
-		served := fast.Fiber{Ctx: ctx, Abandoned: c.IsAbandoned, Code: codeOf}
+		served := fast.Fiber{Ctx: ctx, Handler: c, Code: codeOf}
 		if answer.NeedsFinish() {
 			served.Server, served.Context = c.App().Server(), c.Context()
 		}

@@ -21,8 +21,8 @@ type Fiber struct {
 	// Server and Context, which is the one that the handler is given, are set only if the answer needs Finish.
 	Server  *fasthttp.Server
 	Context context.Context
-	// Abandoned reports whether middleware has left the handler running. It is nil before v3.
-	Abandoned func() bool
+	// Handler tells whether middleware has left the handler running. It is nil before v3.
+	Handler interface{ IsAbandoned() bool }
 	// Code returns the status that an error carries, or else 500.
 	Code func(error) int
 }
@@ -30,7 +30,7 @@ type Fiber struct {
 // timeoutResponse returns what timeout middleware sends for a handler that it has given up on,
 // or nil. That handler may still be writing, so nothing else of the request may then be touched.
 func (f *Fiber) timeoutResponse() *fasthttp.Response {
-	if f.Abandoned == nil || !f.Abandoned() {
+	if f.Handler == nil || !f.Handler.IsAbandoned() {
 		return nil
 	}
 	return f.Ctx.LastTimeoutErrorResponse()
@@ -41,7 +41,7 @@ func (f *Fiber) timedOut(err error) bool {
 	if !finish.TimedOut(f.Context) {
 		return false
 	}
-	return err != nil && f.Code(err) >= fasthttp.StatusInternalServerError || f.Abandoned != nil && finish.Soon(f.Abandoned)
+	return err != nil && f.Code(err) >= fasthttp.StatusInternalServerError || f.Handler != nil && finish.Soon(f.Handler.IsAbandoned)
 }
 
 // finish ends a request whose handler has returned, or leaves that until fasthttp has sent the response.
