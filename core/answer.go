@@ -11,9 +11,9 @@ import (
 // adapter calls it when it makes its middleware.
 func CheckMiddleware(caller string, g *Guard) {
 	switch {
-	case g == nil:
-		panic("weir: " + caller + ": the guard is nil")
-	case g.family != nil && g.refusesMiddleware != "":
+	case g == nil || g.family == nil:
+		panic("weir: " + caller + ": " + notAGuard)
+	case g.refusesMiddleware != "":
 		panic("weir: " + caller + ": " + g.refusesMiddleware)
 	}
 }

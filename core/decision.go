@@ -31,8 +31,8 @@ type Decision struct {
 	// Remaining is how many more units would be admitted now.
 	Remaining int
 	// RetryAfter is the shortest wait after which the same cost would be
-	// admitted, if nothing else is charged. It is zero when Allowed, and with
-	// [ErrCostTooHigh].
+	// admitted, if nothing else is charged. It is zero when Allowed, and when
+	// waiting will not help: under [Blocked], and with [ErrCostTooHigh].
 	RetryAfter time.Duration
 	// ResetAfter is the time until the key has its whole allowance back.
 	ResetAfter time.Duration

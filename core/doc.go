@@ -17,8 +17,8 @@
 //
 //	mails := core.NewLimiter(core.SlidingLog(3, time.Hour))
 //	d, err := mails.Allow(ctx, address)
-//	if err == nil && !d.Allowed {
-//		// try again after d.RetryAfter
+//	if err != nil || !d.Allowed {
+//		return // d.RetryAfter says when to try again
 //	}
 //
 // Constructors panic on a wrong configuration, and list every problem. Nothing

@@ -15,7 +15,11 @@ import (
 func ExampleLimiter() {
 	l := core.NewLimiter(core.TokenBucket(1, time.Minute, 2))
 	for range 3 {
-		d, _ := l.Allow(context.Background(), "ann")
+		d, err := l.Allow(context.Background(), "ann")
+		if err != nil {
+			fmt.Println("not allowed:", err)
+			continue
+		}
 		fmt.Println(d.Allowed, d.Remaining, d.RetryAfter.Round(time.Minute))
 	}
 	// Output:

@@ -1,10 +1,12 @@
 package core
 
 import (
+	"cmp"
 	"log/slog"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weir-go/weir/internal/fields"
 	"github.com/weir-go/weir/internal/keys"
@@ -30,12 +32,14 @@ type Guard struct {
 	calls   sync.Pool
 }
 
+const notAGuard = "the guard is nil or the zero Guard; make it with core.NewGuard or core.NewLoginGuard"
+
 // family is what a guard shares with those that [Guard.With] makes from it.
 type family struct {
 	engine
-	// address is the key of a request that lacks its rule's key. It is the first
-	// guard's, so that such a request has one count on every route.
-	address    *keys.Def
+	// address is the key of a request that lacks its rule's key: the first IP key of any
+	// of the guards, so that such a request has one count on every route.
+	address    atomic.Pointer[keys.Def]
 	newPlanner func() planner
 	finder     finder
 	format     fields.Format
@@ -53,6 +57,7 @@ func NewGuard(rules []Rule, opts ...Option) *Guard {
 	var faults problems.List
 	s := configure(requests|quotaHeaders, opts, &faults)
 	checkRules(&faults, rules, &s)
+	checkUserKeys(&faults, nil, rules)
 	format := fields.NewFormat(&faults, s.forms)
 	faults.Check("core.NewGuard")
 	return newGuard(rules, s, format)
@@ -65,9 +70,8 @@ func newGuard(rules []Rule, s settings, format fields.Format) *Guard {
 	for _, r := range rules {
 		g.all = append(g.all, g.newRule(r))
 	}
-	g.address = firstIPKey(g.all)
+	g.address.Store(cmp.Or(firstIPKey(g.all), keys.Peer()))
 	g.setRules(g.all)
-	g.warnOfUserKeys(0)
 	return g
 }
 
@@ -81,6 +85,9 @@ func newGuard(rules []Rule, s settings, format fields.Format) *Guard {
 // start-up. It panics if a rule is wrong, and on a login guard.
 func (g *Guard) With(rules ...Rule) *Guard {
 	var faults problems.List
+	if g == nil || g.family == nil {
+		panic("weir: core.Guard.With: " + notAGuard)
+	}
 	if g.refusesWith != "" {
 		faults.Addf("%s", g.refusesWith)
 	} else if len(rules) == 0 {
@@ -89,12 +96,13 @@ func (g *Guard) With(rules ...Rule) *Guard {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	checkRules(&faults, rules, &g.settings)
+	checkUserKeys(&faults, g.all, rules)
 	for i, r := range rules {
 		if slices.ContainsFunc(g.all, hasName(r.Name)) {
-			faults.Addf("rule %d (%q): duplicate Name; a guard and all that With makes from it share their names, compared without case", i+1, r.Name)
+			faults.Addf("rule %d (%q): duplicate Name; a guard and all that With makes from it share their names, compared without case; rename this rule", i+1, r.Name)
 		}
 		if r.queues() && g.queue != nil {
-			faults.Addf("at most one rule may queue, but %q and %q are both LeakyBuckets", g.queue.Name, r.Name)
+			faults.Addf("at most one rule may queue, but %q and %q are both LeakyBuckets; make one a LeakyMeter, which denies in place of queueing", g.queue.Name, r.Name)
 		}
 	}
 	faults.Check("core.Guard.With")
@@ -104,7 +112,7 @@ func (g *Guard) With(rules ...Rule) *Guard {
 		added[i] = g.newRule(r)
 	}
 	g.all = append(g.all, added...)
-	g.warnOfUserKeys(len(g.all) - len(added))
+	g.address.Store(cmp.Or(firstIPKey(g.all), g.address.Load()))
 	route := &Guard{family: g.family}
 	route.setRules(slices.Concat(g.rules, added)) // oldest first, so that all guards take their locks in one order
 	return route
@@ -150,23 +158,5 @@ func firstIPKey(rules []*rule) *keys.Def {
 			return r.key.IP
 		}
 	}
-	return keys.Peer()
-}
-
-// warnOfUserKeys warns of each rule, from g.all[from] on, that brings a further
-// keyfunc.User key. [Client] has one User, which would find them all.
-func (g *Guard) warnOfUserKeys(from int) {
-	var first *rule
-	seen := map[any]bool{}
-	for i, r := range g.all {
-		for _, user := range r.key.Users {
-			if first == nil {
-				first = r
-			} else if !seen[user] && i >= from {
-				g.log(slog.LevelWarn, "two keyfunc.User keys read different values, so unblocking a user also clears whatever else has that ID; "+
-					"read what is not a user with keyfunc.Value", slog.String("rule", r.Name), slog.String("other_rule", first.Name))
-			}
-			seen[user] = true
-		}
-	}
+	return nil
 }

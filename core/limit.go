@@ -107,7 +107,8 @@ func InFlight(n int) Limit {
 func Unlimited() Limit { return Limit{spec: algo.Spec{Kind: algo.Unlimited}} }
 
 // Blocked admits nothing, not even a cost of zero. A guard answers 429 without
-// Retry-After, and a limiter returns [ErrCostTooHigh].
+// Retry-After. A limiter's Allow, AllowN and Reserve deny with no RetryAfter, and
+// its Wait returns [ErrCostTooHigh].
 func Blocked() Limit { return Limit{spec: algo.Spec{Kind: algo.Blocked}} }
 
 // FromRate is the [TokenBucket] with the numbers of a golang.org/x/time/rate

@@ -30,7 +30,7 @@ type Limiter struct {
 func NewLimiter(limit Limit, opts ...Option) *Limiter {
 	var faults problems.List
 	if limit == (Limit{}) {
-		faults.Addf("the limit is the zero Limit")
+		faults.Addf("the limit is the zero Limit; make one with a constructor such as core.TokenBucket")
 	}
 	s := configure(noFeatures, opts, &faults)
 	s.checkDeclared(&faults, "the limit", limit)
@@ -64,7 +64,8 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 // AllowN charges key a cost of n if the limit admits it now. It never asks its
 // caller to wait: a [LeakyBucket] admits only what can start at once.
 //
-// A denial is not an error. A negative cost is, and so is [ErrCostTooHigh].
+// A denial is not an error, even under [Blocked]. A negative cost is, and so is
+// [ErrCostTooHigh]. With any error, the Decision is not Allowed.
 // An [InFlight] limit takes only [Limiter.Reserve].
 func (l *Limiter) AllowN(ctx context.Context, key string, n int) (Decision, error) {
 	if limit := l.limit; l.direct && !l.observed() && uint64(n) <= uint64(limit.Capacity) {
@@ -116,9 +117,12 @@ func (l *Limiter) decideNow(ctx context.Context, key string, n int, mode store.M
 	return decisionOf(l.limit, &r), err
 }
 
-// decideRegardless charges even if ctx has ended, as memory does: an error there could let a
+// decideRegardless decides even if ctx has ended or the limit is Blocked: an error there could let a
 // careless caller through. A deadline that is still ahead bounds the wait for a server.
 func (l *Limiter) decideRegardless(ctx context.Context, key string, op store.Op, mode store.Mode) (store.Result, error) {
+	if op.Limit.Kind == algo.Blocked && op.Cost >= 0 {
+		return store.Result{}, nil
+	}
 	if !l.shared || mode == store.Peek || ctx.Done() == nil {
 		return l.decide(ctx, key, op, mode)
 	}

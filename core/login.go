@@ -110,7 +110,7 @@ func NewLoginGuard(config Login, opts ...Option) *Guard {
 	layers, rules := config.rules(layerKeys)
 	g := newGuard(rules, s, 0)
 	policy := &login.Policy{
-		Keys: layerKeys, Address: g.address, Issuer: config.issuer(s.name), Stamp: config.DeviceStamp, Now: g.now, Log: g.log,
+		Keys: layerKeys, Address: g.address.Load(), Issuer: config.issuer(s.name), Stamp: config.DeviceStamp, Now: g.now, Log: g.log,
 		ChallengeAfter: config.challengeAfter(),
 	}
 	var byLayer [login.Layers]*rule
@@ -187,18 +187,19 @@ func (l Login) check(faults *problems.List, s *settings) {
 	for i, limit := range [len(names)]Limit{l.PerPair, l.PerIP, l.PerAccount, l.InARow, l.Challenge.Site} {
 		s.checkDeclared(faults, names[i], limit)
 		if limit.holdsSlots() {
-			faults.Addf("a login's limits count guesses, so none may be InFlight")
+			faults.Addf("a login's limits count guesses, so none may be InFlight; use a window such as SlidingLog")
 		} else if limit.spec.Queues() {
 			queues++
 		}
 	}
 	if queues > 1 {
-		faults.Addf("at most one limit may be a LeakyBucket")
+		faults.Addf("at most one limit may be a LeakyBucket; make the others LeakyMeters, which deny in place of queueing")
 	}
 	if l.Challenge.Site == Blocked() {
-		faults.Addf("Challenge.Site must not be Blocked, since it never denies")
+		faults.Addf("Challenge.Site must not be Blocked, since it never denies; give it a rate above your usual failures")
 	}
-	l.Penalty.check(faults, "Penalty")
+	l.Penalty.check(faults, "Penalty", l.IP)
+	checkUserKeys(faults, nil, []Rule{{Name: "account", Key: l.Account}})
 	checkChallenge(faults, "Pair", l.Challenge.Pair, l.PerPair)
 	checkChallenge(faults, "Account", l.Challenge.Account, l.PerAccount)
 	checkChallenge(faults, "IP", l.Challenge.IP, l.PerIP)
@@ -207,28 +208,28 @@ func (l Login) check(faults *problems.List, s *settings) {
 
 func checkChallenge(faults *problems.List, part string, after int, layer Limit) {
 	if after < 0 {
-		faults.Addf("Challenge.%s must not be negative, not %d", part, after)
+		faults.Addf("Challenge.%s must not be negative, not %d; zero turns it off", part, after)
 	} else if after > 0 && layer.spec.Unlimited() {
-		faults.Addf("Challenge.%s needs a Per%[1]s that limits, since an unlimited layer counts nothing", part)
+		faults.Addf("Challenge.%s needs a Per%[1]s that limits, since an unlimited layer counts nothing; give that layer a limit, or leave this at zero", part)
 	}
 }
 
 func (l Login) checkDevices(faults *problems.List) {
 	for i, secret := range l.DeviceSecrets {
 		if len(secret) < minSecret {
-			faults.Addf("DeviceSecrets[%d] must be at least %d bytes long, not %d", i, minSecret, len(secret))
+			faults.Addf("DeviceSecrets[%d] must be at least %d bytes long, not %d; make a secret with crypto/rand, and keep it in your configuration", i, minSecret, len(secret))
 		}
 	}
 	if len(l.DeviceSecrets) > 0 && l.PerPair.spec.Unlimited() {
-		faults.Addf("DeviceSecrets needs a PerPair that limits, since a device's limit is of that size")
+		faults.Addf("DeviceSecrets needs a PerPair that limits, since a device's limit is of that size; give PerPair a limit, or leave it unset")
 	}
 	if l.DeviceLifetime != 0 && (l.DeviceLifetime < time.Second || l.DeviceLifetime > maxDeviceLifetime) {
 		faults.Addf("DeviceLifetime must be from 1s to 400 days, not %v", l.DeviceLifetime)
 	}
 	if l.DeviceLifetime != 0 && len(l.DeviceSecrets) == 0 {
-		faults.Addf("DeviceLifetime needs DeviceSecrets")
+		faults.Addf("DeviceLifetime needs DeviceSecrets; set those, or remove it")
 	}
 	if l.DeviceStamp != nil && len(l.DeviceSecrets) == 0 {
-		faults.Addf("DeviceStamp needs DeviceSecrets")
+		faults.Addf("DeviceStamp needs DeviceSecrets; set those, or remove it")
 	}
 }

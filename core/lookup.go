@@ -117,19 +117,19 @@ func (g *Guard) lookup(ctx context.Context, found []match) (all []Standing, _ er
 	return all, nil
 }
 
-// Unblock gives a client its whole allowance back under each rule that it finds,
-// in every tier, and forgets its penalties. On a shared store that holds across
-// the fleet. It never clears a Global key.
+// Unblock lifts a client's blocks: under each rule that it finds, it forgets the client's
+// penalties, and its usage in every tier. Usage under a quota, which is a calendar limit
+// outside a login, stays; [Guard.UnblockRules] clears that. On a shared store all this holds
+// across the fleet. It never clears a Global key.
 //
 // A login's account alone frees its owner wherever they are, as after a password
 // reset: it clears the account and up to 1,024 each of its pairs and devices, but not PerIP.
 func (g *Guard) Unblock(ctx context.Context, client Client) error {
-	return g.unblock(ctx, client, g.allRules())
+	return g.unblock(ctx, client, g.allRules(), true)
 }
 
-// UnblockRules is [Guard.Unblock] for the named rules only, so that it can lift a
-// burst's block and keep the month's usage. With no name, or an unknown one, it
-// clears nothing and returns [ErrNoRule].
+// UnblockRules is [Guard.Unblock] for the named rules only, and clears their quotas too.
+// With no name, or an unknown one, it clears nothing and returns [ErrNoRule].
 func (g *Guard) UnblockRules(ctx context.Context, client Client, names ...string) error {
 	if len(names) == 0 {
 		return fmt.Errorf("%w, since no rule was named", ErrNoRule)
@@ -142,16 +142,17 @@ func (g *Guard) UnblockRules(ctx context.Context, client Client, names ...string
 		}
 		rules[i] = all[at]
 	}
-	return g.unblock(ctx, client, rules)
+	return g.unblock(ctx, client, rules, false)
 }
 
-func (g *Guard) unblock(ctx context.Context, client Client, rules []*rule) error {
+func (g *Guard) unblock(ctx context.Context, client Client, rules []*rule, keepQuotas bool) error {
 	found, err := g.find(client, rules)
 	for i := 0; i < len(found) && err == nil; i++ {
 		if m := &found[i]; m.allMembers() {
 			err = g.store.ResetMembers(ctx, m.Target)
 		} else {
-			_, err = g.store.Adjust(ctx, []store.Adjustment{{Kind: store.Reset, Target: m.Target}})
+			reset := store.Adjustment{Kind: store.Reset, Target: m.Target, KeepsQuotas: keepQuotas && !m.Limit.Rule.CountsGuesses}
+			_, err = g.store.Adjust(ctx, []store.Adjustment{reset})
 		}
 	}
 	return err
@@ -182,7 +183,7 @@ func (g *Guard) find(c Client, rules []*rule) (found []match, _ error) {
 				found = append(found, match{t, r, false})
 			}
 		}
-		for _, key := range g.address.Find(client) {
+		for _, key := range g.address.Load().Find(client) {
 			if r.key.Scope != keys.AllClients && !containsKey(given, key) {
 				found = append(found, match{store.Target{Limit: r.own.Limit, Key: key}, r, true})
 			}

@@ -70,7 +70,7 @@ func (c *call) emit(e *Event, r *rule, key []byte) {
 	c.guard.emit(e, c.req.Context, func() {
 		shown, client := keys.Show(key)
 		e.Key = shown
-		if containsKey(r.key.Find(client), key) || containsKey(c.guard.address.Find(client), key) {
+		if containsKey(r.key.Find(client), key) || containsKey(c.guard.address.Load().Find(client), key) {
 			e.Client = Client(client)
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/weir-go/weir/internal/limits"
 	"github.com/weir-go/weir/internal/memory"
 	"github.com/weir-go/weir/internal/problems"
+	"github.com/weir-go/weir/internal/testhook"
 )
 
 const maxNameLength = 64
@@ -36,26 +37,32 @@ type settings struct {
 	sharedStore   Store
 	acceptsMemory bool
 	clock         func() time.Time
-	maxKeys       int
-	logger        *slog.Logger
-	maxWait       time.Duration
-	forms         []headers.Form
-	denialBody    func(headers.Denial) (string, []byte)
-	skip          func(Request) bool
-	inContext     bool
+	// storeSharesClock is set by a test of Weir's own, which moves the server's time too.
+	storeSharesClock bool
+	maxKeys          int
+	logger           *slog.Logger
+	maxWait          time.Duration
+	forms            []headers.Form
+	denialBody       func(headers.Denial) (string, []byte)
+	skip             func(Request) bool
+	inContext        bool
 }
 
 func configure(has features, opts []Option, faults *problems.List) settings {
 	s := settings{maxKeys: memory.DefaultMaxKeys, maxWait: limits.DefaultMaxWait, forms: []headers.Form{headers.Draft11}}
 	for opt := range problems.Options(faults, opts) {
 		if opt.needs&has != opt.needs {
-			faults.Addf("%s does not apply here", opt.name)
+			faults.Addf("%s does not apply here; remove it, or give it to core.NewGuard", opt.name)
 			continue
 		}
 		opt.apply(&s, faults)
 	}
 	if s.sharedStore != nil && s.name == "" {
-		faults.Addf("WithStore needs WithName, so that two limits never share counts by accident")
+		faults.Addf("WithStore needs WithName, so that two limits never share counts by accident; add core.WithName")
+	}
+	if s.sharedStore != nil && s.clock != nil && !s.storeSharesClock {
+		faults.Addf("WithClock cannot move the time of a store, which keeps its own; " +
+			"leave out WithStore to test on that clock in memory, or else leave out WithClock")
 	}
 	if has&requests != 0 {
 		s.checkOneProcess(faults)
@@ -72,7 +79,7 @@ func checkName(faults *problems.List, what, name string) {
 
 func checkSet(faults *problems.List, option string, set bool) {
 	if !set {
-		faults.Addf("%s was given nil", option)
+		faults.Addf("%s was given nil; give it a value, or leave the option out", option)
 	}
 }
 
@@ -87,12 +94,18 @@ func WithName(name string) Option {
 // WithClock replaces the clock, for tests and simulations. By default, spans are
 // monotonic, and calendars and fixed windows follow the wall clock.
 // The clock is read under a lock, so it must not call Weir. Waiting
-// still takes real time, and a shared store keeps to its own clock.
+// still takes real time. A store keeps its own time, so this panics beside [WithStore].
 func WithClock(now func() time.Time) Option {
 	return Option{"WithClock", noFeatures, func(s *settings, faults *problems.List) {
 		checkSet(faults, "WithClock", now != nil)
 		s.clock = now
 	}}
+}
+
+func init() {
+	testhook.WithStoreClock = func(now func() time.Time) any {
+		return Option{"WithClock", noFeatures, func(s *settings, _ *problems.List) { s.clock, s.storeSharesClock = now, true }}
+	}
 }
 
 // WithMaxKeys caps the keys held in memory for each rule, at about two million
@@ -123,7 +136,7 @@ func WithLogger(logger *slog.Logger) Option {
 func WithMaxWait(d time.Duration) Option {
 	return Option{"WithMaxWait", requests, func(s *settings, faults *problems.List) {
 		if d < 0 {
-			faults.Addf("WithMaxWait must not be negative, not %v", d)
+			faults.Addf("WithMaxWait must not be negative, not %v; zero means no waiting", d)
 		}
 		s.maxWait = d
 	}}

@@ -96,7 +96,7 @@ func (c *call) keyFor(r *rule) (key []byte, scope keys.Scope, err error) {
 	if err != nil || len(key) > 0 {
 		return key, r.key.Scope, err
 	}
-	key, err = c.keys.Read(c.guard.address.Read, c.req.src)
+	key, err = c.keys.Read(c.guard.address.Load().Read, c.req.src)
 	return key, keys.OneClient, err
 }
 

@@ -88,7 +88,7 @@ func (r *reservation) record(e *engine, ops []store.Op, results []store.Result, 
 func freeDropped(r *reservation) {
 	go background.Run(r.engine.logBackground, func() {
 		r.engine.dropLog.Do(func() {
-			r.engine.log(slog.LevelWarn, "a reservation was dropped unsettled, and held its slots until the garbage collector found it")
+			r.engine.log(slog.LevelWarn, "a reservation was dropped unsettled, and held its slots until the garbage collector found it; defer its Release")
 		})
 		_ = r.apply(context.Background())
 	})

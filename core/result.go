@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -43,7 +44,12 @@ func RefundServerErrors(r Result) int {
 //
 // A client earns no refund by leaving. A cost that was reported then stands, and so
 // does the estimate if a 499 may have taken the place of one of these statuses.
+//
+// It panics if it is given no status, or a number that is not one.
 func OnlyStatus(codes ...int) func(Result) int {
+	if len(codes) == 0 || slices.Min(codes) < 100 || slices.Max(codes) > 999 {
+		panic(fmt.Errorf("weir: core.OnlyStatus: give it the HTTP statuses to charge for, such as 404, not %v", codes))
+	}
 	codes = slices.Clone(codes)
 	if slices.ContainsFunc(codes, func(code int) bool {
 		return code < http.StatusMultipleChoices || code >= http.StatusInternalServerError

@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,7 +38,8 @@ type Rule struct {
 	// DryRun makes the rule count and report to observers, but never deny,
 	// delay or show in a response.
 	DryRun bool
-	// Penalty blocks a key that runs out. It is off by default.
+	// Penalty blocks a key that runs out. It is off by default, and needs a Key
+	// that names a client, as keyfunc.Global and Route do not.
 	Penalty Penalty
 	// Settle gives an admitted request's final cost, once its response has ended.
 	// Less than Cost is a refund, and more is charged whatever is left. With it, a
@@ -62,15 +64,18 @@ type Penalty struct {
 	Forgive time.Duration
 }
 
-func (p Penalty) check(faults *problems.List, label string) {
+func (p Penalty) check(faults *problems.List, label string, key Key) {
 	if p == (Penalty{}) {
 		return
+	}
+	if d := key.def(); d != nil && d.Impersonal {
+		faults.Addf("%s on the key %q would let one client block everybody; move it to a rule whose key names a client, such as keyfunc.IP", label, d.Name)
 	}
 	limits.CheckSpan(faults, label+".Block", p.Block)
 	limits.CheckSpan(faults, label+".Max", p.Max)
 	limits.CheckSpan(faults, label+".Forgive", p.Forgive)
 	if p.Max > 0 && p.Max < p.Block {
-		faults.Addf("%s.Max (%v) is shorter than its Block (%v)", label, p.Max, p.Block)
+		faults.Addf("%s.Max (%v) is shorter than its Block (%v); raise Max", label, p.Max, p.Block)
 	}
 }
 
@@ -97,7 +102,7 @@ type rule struct {
 
 func checkRules(faults *problems.List, rules []Rule, s *settings) {
 	if len(rules) == 0 {
-		faults.Addf("there are no rules")
+		faults.Addf("there are no rules; give at least one core.Rule")
 	}
 	named := map[string]bool{}
 	var queues []string
@@ -105,7 +110,7 @@ func checkRules(faults *problems.List, rules []Rule, s *settings) {
 		label := fmt.Sprintf("rule %d (%q)", i+1, r.Name)
 		checkName(faults, label+": Name", r.Name)
 		if name := strings.ToLower(r.Name); named[name] {
-			faults.Addf("%s: duplicate Name; names are compared without case", label)
+			faults.Addf("%s: duplicate Name; names are compared without case; rename this rule", label)
 		} else if name != "" {
 			named[name] = true
 		}
@@ -113,19 +118,39 @@ func checkRules(faults *problems.List, rules []Rule, s *settings) {
 			faults.Addf("%s: Key is missing; package keyfunc makes keys", label)
 		}
 		if r.Limit == (Limit{}) {
-			faults.Addf("%s: Limit is missing", label)
+			faults.Addf("%s: Limit is missing; make one with a constructor such as core.TokenBucket", label)
 		}
 		s.checkDeclared(faults, label+": Limit", r.Limit)
-		r.Penalty.check(faults, label+": Penalty")
+		r.Penalty.check(faults, label+": Penalty", r.Key)
 		if r.Settle != nil && r.Limit.holdsSlots() {
-			faults.Addf("%s: Settle does not apply to an InFlight limit, whose slots are always given back", label)
+			faults.Addf("%s: Settle does not apply to an InFlight limit, whose slots are always given back; remove Settle, or move it to another rule", label)
 		}
 		if r.queues() {
 			queues = append(queues, r.Name)
 		}
 	}
 	if len(queues) > 1 {
-		faults.Addf("at most one rule may queue, but %q are all LeakyBuckets", queues)
+		faults.Addf("at most one rule may queue, but %q are all LeakyBuckets; make the others LeakyMeters, which deny in place of queueing", queues)
+	}
+}
+
+// checkUserKeys allows one context key among all the keyfunc.User keys, since a [Client] has one User.
+func checkUserKeys(faults *problems.List, earlier []*rule, rules []Rule) {
+	var users []any
+	for _, r := range earlier {
+		users = append(users, r.key.Users...)
+	}
+	for _, r := range rules {
+		if r.Key.def() == nil {
+			continue
+		}
+		for _, user := range r.Key.def().Users {
+			if len(users) > 0 && !slices.Contains(users, user) {
+				faults.Addf("rule %q: two keyfunc.User keys read different context keys, so unblocking a user would clear whatever else "+
+					"has that ID; read all but one with keyfunc.Value", r.Name)
+			}
+			users = append(users, user)
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package core_test
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"runtime"
 	"strings"
@@ -100,12 +99,6 @@ func TestDroppedReservationFreesItsSlots(t *testing.T) {
 }
 
 func TestBlockedAdmitsNothing(t *testing.T) {
-	l := core.NewLimiter(core.Blocked())
-	_, allowed := l.AllowN(t.Context(), "k", 0)
-	_, reserved := l.Reserve(t.Context(), "k", 0)
-	for _, err := range []error{allowed, reserved, l.Wait(t.Context(), "k")} {
-		testkit.Equal(t, "too costly", errors.Is(err, core.ErrCostTooHigh), true)
-	}
 	free := func(core.Request) int { return 0 }
 	for _, g := range []*core.Guard{
 		core.NewGuard([]core.Rule{{Name: "a", Key: keyfunc.IP(), Limit: core.Blocked()}}),

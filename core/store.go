@@ -30,7 +30,9 @@ type sealed = store.Shared
 // [WithName]: limiters or guards of one name share their counts.
 func WithStore(s Store) Option {
 	return Option{"WithStore", noFeatures, func(set *settings, faults *problems.List) {
-		checkSet(faults, "WithStore", s != nil && !reflect.ValueOf(s).IsZero())
+		if v := reflect.Indirect(reflect.ValueOf(s)); !v.IsValid() || v.IsZero() {
+			faults.Addf("WithStore was given nil or a zero store; make one with the New of redisstore, pgstore or sqlitestore")
+		}
 		set.sharedStore = s
 	}}
 }

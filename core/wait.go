@@ -42,10 +42,10 @@ type Pacer struct {
 // the limiter's Reset ends one.
 func NewPacer(l *Limiter) *Pacer {
 	var faults problems.List
-	if l == nil {
-		faults.Addf("the limiter is nil")
+	if l == nil || l.limit == nil {
+		faults.Addf("the limiter is nil or the zero Limiter; make it with core.NewLimiter")
 	} else if l.limit.Kind == algo.InFlight {
-		faults.Addf("the limit is InFlight, and a pacer would never release its slots")
+		faults.Addf("the limit is InFlight, and a pacer would never release its slots; give it a rate, such as a LeakyBucket, and take slots with Limiter.Reserve")
 	}
 	faults.Check("core.NewPacer")
 	if l.pauses.Load() == nil {

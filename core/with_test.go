@@ -45,11 +45,16 @@ func TestWithSharesANameOptionsObserversAndStatus(t *testing.T) {
 	testkit.Equal(t, "the rules", ruleNames(api)+ruleNames(reports), "[quota reports search][quota reports search]")
 }
 
-func TestWithKeepsTheAddressOfAKeylessRequest(t *testing.T) {
+func TestKeylessRequestIsCountedUnderTheAddressThatWithBrings(t *testing.T) {
 	api := core.NewGuard([]core.Rule{{Name: "key", Key: keyfunc.APIKey("Key"), Limit: core.SlidingLog(3, time.Hour)}})
 	route := api.With(core.Rule{Name: "ip", Key: keyfunc.IP(keyfunc.TrustHops(1)), Limit: core.SlidingLog(9, time.Hour)})
-	r := testkit.Get(ann, "X-Forwarded-For: 198.51.100.1")
-	testkit.Equal(t, "admitted", testkit.Admits(api, 2, r)+testkit.Admits(route, 9, r), 3)
+	later := api.With(hourlyByIP("later", 9))
+	for _, client := range []string{"198.51.100.1", "198.51.100.2"} {
+		r := testkit.Get(ann, "X-Forwarded-For: "+client)
+		testkit.Equal(t, "admitted of "+client, testkit.Admits(api, 1, r)+testkit.Admits(later, 1, r)+testkit.Admits(route, 9, r), 3)
+		testkit.NoError(t, api.Unblock(t.Context(), core.Client{Address: client}))
+		testkit.Equal(t, "admitted after Unblock", testkit.Admits(api, 9, r), 3)
+	}
 }
 
 func TestWithRefusesWrongRulesAndKeepsNoneOfThem(t *testing.T) {

@@ -1,10 +1,11 @@
 // Package echolimit puts Weir in front of echo v5 handlers.
 //
-// Register it with Use or on a route: under Pre, the route is not known yet.
+// Register it with Use or on a route: under Pre, keyfunc.Route cannot know the route.
 package echolimit
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 
 	"github.com/labstack/echo/v5"
@@ -28,7 +29,7 @@ func Middleware(guard *core.Guard) echo.MiddlewareFunc { return middleware(guard
 // with a 429 or any other status. Retry-After and the quota headers are already set.
 func MiddlewareWith(guard *core.Guard, stop func(*echo.Context, core.Stop) error) echo.MiddlewareFunc {
 	if stop == nil {
-		panic("weir: echolimit.MiddlewareWith: the function is nil")
+		panic("weir: echolimit.MiddlewareWith: the function is nil; give one, or use Middleware")
 	}
 	return middleware(guard, stop)
 }
@@ -115,6 +116,16 @@ type source struct {
 func sourceOf(c *echo.Context) source { return source{nethttp.Source{Request: c.Request()}, c} }
 
 func (s *source) Route() string { return s.c.Path() }
+
+var errRouteUnknown = errors.New("keyfunc.Route: echo has not matched the request yet; register the middleware with Use or on a route, not with Pre")
+
+// RouteError relies on the name that echo gives the route of a path that matches nothing.
+func (s *source) RouteError() error {
+	if s.c.Path() == "" && s.c.RouteInfo().Name == "" {
+		return errRouteUnknown
+	}
+	return nil
+}
 
 func (s *source) Value(key any) any {
 	if name, ok := key.(string); ok {

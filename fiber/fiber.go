@@ -7,6 +7,7 @@ package fiberlimit
 import (
 	"context"
 	"errors"
+	"reflect"
 
 	"github.com/gofiber/fiber/v2"
 
@@ -28,7 +29,7 @@ func Middleware(guard *core.Guard) fiber.Handler { return middleware(guard, nil)
 // with a 429 or any other status. Retry-After and the quota headers are already set.
 func MiddlewareWith(guard *core.Guard, stop func(*fiber.Ctx, core.Stop) error) fiber.Handler {
 	if stop == nil {
-		panic("weir: fiberlimit.MiddlewareWith: the function is nil")
+		panic("weir: fiberlimit.MiddlewareWith: the function is nil; give one, or use Middleware")
 	}
 	return middleware(guard, stop)
 }
@@ -106,6 +107,14 @@ func sourceOf(c *fiber.Ctx) source {
 
 func (s *source) Context() context.Context { return s.c.UserContext() }
 func (s *source) Route() string            { return s.c.Route().Path }
+
+// RouteError reads a private field, since nothing else in fiber v2 tells a prefix from a route.
+func (s *source) RouteError() error {
+	if use := reflect.ValueOf(s.c.Route()).Elem().FieldByName("use"); use.Kind() == reflect.Bool && use.Bool() {
+		return fast.ErrRouteUnknown
+	}
+	return nil
+}
 
 func (s *source) Value(key any) any {
 	if value := s.c.Locals(key); value != nil {

@@ -28,7 +28,7 @@ func Middleware(guard *core.Guard) fiber.Handler { return middleware(guard, nil)
 // with a 429 or any other status. Retry-After and the quota headers are already set.
 func MiddlewareWith(guard *core.Guard, stop func(fiber.Ctx, core.Stop) error) fiber.Handler {
 	if stop == nil {
-		panic("weir: fiberlimit.MiddlewareWith: the function is nil")
+		panic("weir: fiberlimit.MiddlewareWith: the function is nil; give one, or use Middleware")
 	}
 	return middleware(guard, stop)
 }
@@ -106,6 +106,13 @@ func sourceOf(c fiber.Ctx) source {
 
 func (s *source) Context() context.Context { return s.c.Context() }
 func (s *source) Route() string            { return s.c.Route().Path }
+
+func (s *source) RouteError() error {
+	if !s.c.Matched() {
+		return fast.ErrRouteUnknown
+	}
+	return nil
+}
 
 func (s *source) Value(key any) any {
 	if value := s.c.Locals(key); value != nil {

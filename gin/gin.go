@@ -27,7 +27,7 @@ func Middleware(guard *core.Guard) gin.HandlerFunc { return middleware(guard, ni
 // with a 429 or any other status. Retry-After and the quota headers are already set.
 func MiddlewareWith(guard *core.Guard, stop func(*gin.Context, core.Stop)) gin.HandlerFunc {
 	if stop == nil {
-		panic("weir: ginlimit.MiddlewareWith: the function is nil")
+		panic("weir: ginlimit.MiddlewareWith: the function is nil; give one, or use Middleware")
 	}
 	return middleware(guard, stop)
 }

@@ -47,7 +47,7 @@ func BasicAccount(opts ...AccountOption) core.Key {
 		opt.apply(&s, &faults)
 	}
 	if s.maxBody != 0 || s.jsonOnly {
-		faults.Addf("an option about the body does not apply here")
+		faults.Addf("an option about the body does not apply here; remove MaxBody and JSONOnly")
 	}
 	faults.Check("keyfunc.BasicAccount")
 	return s.key("basic", account.FromBasic)
@@ -87,7 +87,7 @@ func JSONOnly() AccountOption {
 func Normalize(normalize func(string) string) AccountOption {
 	return AccountOption{func(s *accountSettings, faults *problems.List) {
 		if normalize == nil {
-			faults.Addf("Normalize was given nil")
+			faults.Addf("Normalize was given nil; give it a function, or leave the option out")
 		}
 		s.normalize = normalize
 	}}

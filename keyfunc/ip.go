@@ -11,13 +11,16 @@ import (
 	"github.com/weir-go/weir/internal/problems"
 )
 
+// widestProxyRange is the length of 240.0.0.0/4, the widest range that private networks use.
+const widestProxyRange = 4
+
 // IP is the client's address: an IPv4 address, or the /64 around an IPv6 one.
 //
 // By default it is the peer of the connection, and no header is believed.
 // Behind a proxy, say whom to trust with [TrustProxies], [TrustHops] or
 // [TrustUnixSocket], or all clients will share the proxy's allowance. Weir logs
 // a warning when that seems to be happening, or when a trusted proxy's header
-// cannot be read.
+// cannot be read. A request whose peer has been rewritten, as by chi's RealIP, gets a logged 500.
 func IP(opts ...IPOption) core.Key {
 	var faults problems.List
 	r := &keys.Resolver{IPv6Bits: keys.DefaultIPv6Bits}
@@ -27,9 +30,15 @@ func IP(opts ...IPOption) core.Key {
 	if r.Header != "" && len(r.Proxies) == 0 && r.Hops == 0 && !r.UnixSocket && len(faults) == 0 {
 		faults.Addf("FromHeader needs TrustProxies, TrustHops or TrustUnixSocket, or any client could choose its address")
 	}
+	for _, trusted := range r.Proxies {
+		if trusted.Bits() < widestProxyRange && r.Hops == 0 {
+			faults.Addf("TrustProxies: %v covers much of the internet, so a client could choose its own address; "+
+				"list your proxies' ranges, or use TrustHops if the server can be reached only through them", trusted)
+		}
+	}
 	r.Header = cmp.Or(r.Header, keys.ForwardedFor)
 	if !keys.ListsHops(r.Header) && r.Hops > 1 {
-		faults.Addf("TrustHops(%d) needs a list of hops, but %s holds one address", r.Hops, r.Header)
+		faults.Addf("TrustHops(%d) needs a list of hops, but %s holds one address; use TrustHops(1), or leave out FromHeader", r.Hops, r.Header)
 	}
 	faults.Check("keyfunc.IP")
 	return wrap(r.Key())
@@ -43,6 +52,7 @@ type IPOption struct {
 // TrustProxies believes the forwarding header when the peer is in one of
 // ranges, which are CIDR ranges or single addresses; one argument may list
 // several with commas. The client is the nearest hop outside them.
+// Without [TrustHops], a range wider than /4, such as 0.0.0.0/0, makes [IP] panic.
 func TrustProxies(ranges ...string) IPOption {
 	return IPOption{func(r *keys.Resolver, faults *problems.List) {
 		r.Proxies = append(r.Proxies, parseRanges(faults, "TrustProxies", ranges)...)
@@ -74,7 +84,7 @@ func TrustUnixSocket() IPOption {
 func FromHeader(name string) IPOption {
 	return IPOption{func(r *keys.Resolver, faults *problems.List) {
 		if r.Header != "" {
-			faults.Addf("FromHeader is given twice; a client could write whichever header the proxy does not")
+			faults.Addf("FromHeader is given twice; a client could write whichever header the proxy does not; name only the one that your proxy writes")
 		}
 		r.Header = checkHeader(faults, name)
 	}}
@@ -96,13 +106,13 @@ func IPv6Prefix(bits int) IPOption {
 func parseRanges(faults *problems.List, what string, lists []string) (parsed keys.Ranges) {
 	texts := strings.FieldsFunc(strings.Join(lists, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	if len(texts) == 0 {
-		faults.Addf("%s has no ranges", what)
+		faults.Addf("%s has no ranges; list addresses or CIDR ranges, or check the variable that should hold them", what)
 	}
 	for _, text := range texts {
 		if prefix := parseRange(text); prefix.IsValid() {
 			parsed = append(parsed, prefix)
 		} else {
-			faults.Addf("%s: %q is neither an address nor a CIDR range", what, text)
+			faults.Addf("%s: %q is neither an address nor a CIDR range; write one as 10.0.0.5 or 10.0.0.0/8", what, text)
 		}
 	}
 	return parsed

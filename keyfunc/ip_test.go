@@ -71,6 +71,16 @@ func TestIPListsEveryProblem(t *testing.T) {
 	testkit.Panics(t, func() { keyfunc.IP(keyfunc.TrustProxies("")) }, "no ranges")
 }
 
+func TestTrustingTheInternetIsRefused(t *testing.T) {
+	for _, ranges := range []string{"0.0.0.0/0", "::/0", "10.0.0.0/8, 0.0.0.0/1, 128.0.0.0/1", "::ffff:0:0/96", "2000::/3"} {
+		testkit.Panics(t, func() { keyfunc.IP(keyfunc.TrustProxies(ranges)) }, "use TrustHops")
+		testkit.Panics(t, func() { keyfunc.IP(keyfunc.TrustProxies(ranges), keyfunc.FromHeader("X-Real-IP")) }, "use TrustHops")
+	}
+	for _, key := range []core.Key{keyfunc.IP(keyfunc.TrustProxies("0.0.0.0/0"), keyfunc.TrustHops(1)), keyfunc.IP(keyfunc.TrustProxies("240.0.0.0/4, fc00::/7"))} {
+		testkit.Equal(t, "found", finds(key, testkit.Get("240.0.0.1", xff+bob+", "+ann), ann), true)
+	}
+}
+
 func TestUntrustedProxyIsReportedOnce(t *testing.T) {
 	for _, c := range []struct {
 		key      core.Key
@@ -79,7 +89,6 @@ func TestUntrustedProxyIsReportedOnce(t *testing.T) {
 	}{
 		{keyfunc.IP(), testkit.Get("10.0.0.1", xff+ann), 1},
 		{keyfunc.APIKey("Key"), testkit.Get("10.0.0.1", xff+ann), 1},
-		{keyfunc.IP(keyfunc.TrustProxies("0.0.0.0/0")), testkit.Get(bob), 1},
 		{keyfunc.IP(), testkit.Get("10.0.0.1"), 0},
 		{keyfunc.IP(), testkit.Get(bob, xff+ann), 0},
 		{keyfunc.IP(keyfunc.TrustProxies("10.0.0.0/8")), testkit.Get("10.0.0.1", xff+ann), 0},

@@ -89,25 +89,44 @@ func credentials(line, scheme string) string {
 
 // Route is the pattern that matched, such as "/users/{id}". Alone, it gives each
 // route one allowance for everybody; [Join] it with [IP] for one per client.
-// On fiber, attach the middleware to the route: under Use the pattern is the prefix.
+// A prefix that http.StripPrefix has removed is part of the route.
+//
+// A path that matches nothing has no key. Where the route cannot be known yet, as
+// under chi's or fiber's Use or echo's Pre, a request gets a 500, and the log says what to do.
 func Route() core.Key {
-	return stringKey{kind: keys.Route, name: "route", scope: keys.SomeClients}.key(func(src core.Source) (string, error) {
-		return src.Route(), nil
-	})
+	key := stringKey{kind: keys.Route, name: "route", scope: keys.SomeClients}.key(new(keys.Routes).Read)
+	unwrap(key).Impersonal = true
+	return key
 }
 
 // Method is the request's method, in upper case. [Join] it with another key to
-// count reads and writes apart. A client can invent methods, so use it on routes
-// that accept only some. core.Client's Named finds it as "method".
+// count reads and writes apart. A client can invent methods, so all that IANA has not
+// registered are one, "OTHER". core.Client's Named finds it as "method".
 func Method() core.Key {
 	const name = "method"
 	key := stringKey{kind: keys.Func, source: name, name: name, scope: keys.SomeClients}.key(func(src core.Source) (string, error) {
-		return strings.ToUpper(src.Method()), nil
+		return methodKey(src.Method()), nil
 	})
-	unwrap(key).Find = func(c keys.Client) [][]byte {
-		return keys.FindPart(keys.Func, name, strings.ToUpper(strings.TrimSpace(c.Named[name])))
+	d := unwrap(key)
+	d.Impersonal = true
+	d.Find = func(c keys.Client) [][]byte {
+		return keys.FindPart(keys.Func, name, methodKey(strings.TrimSpace(c.Named[name])))
 	}
 	return key
+}
+
+func methodKey(method string) string {
+	method = strings.ToUpper(method)
+	switch method {
+	case "", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "QUERY", "PRI", "LINK", "UNLINK",
+		// WebDAV and its extensions
+		"ACL", "BASELINE-CONTROL", "BIND", "CHECKIN", "CHECKOUT", "COPY", "LABEL", "LOCK", "MERGE", "MKACTIVITY", "MKCALENDAR",
+		"MKCOL", "MKREDIRECTREF", "MKWORKSPACE", "MOVE", "ORDERPATCH", "PROPFIND", "PROPPATCH", "REBIND", "REPORT", "SEARCH",
+		"UNBIND", "UNCHECKOUT", "UNLOCK", "UPDATE", "UPDATEREDIRECTREF", "VERSION-CONTROL":
+		return method
+	default:
+		return "OTHER"
+	}
 }
 
 // Global is the same for every request: one allowance for everybody.
@@ -129,7 +148,7 @@ func custom(caller string, kind keys.Kind, name string, read func(core.Request) 
 	var faults problems.List
 	checkName(&faults, name)
 	if read == nil {
-		faults.Addf("the function is nil")
+		faults.Addf("the function is nil; give one that reads the key from a request")
 	}
 	faults.Check(caller)
 	return stringKey{kind: kind, source: name, name: name, scope: keys.SomeClients}.key(func(src core.Source) (string, error) {
@@ -148,7 +167,7 @@ func checkHeader(faults *problems.List, name string) string {
 	name = strings.TrimSpace(name)
 	invalid := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }
 	if name == "" || len(name) > keys.MaxName || strings.ContainsFunc(name, invalid) {
-		faults.Addf("%q is not a header name", name)
+		faults.Addf("%q is not a header name; write one as X-API-Key, with no colon or space", name)
 	}
 	return textproto.CanonicalMIMEHeaderKey(name)
 }
@@ -165,13 +184,13 @@ func FirstOf(choices ...core.Key) core.Key {
 func members(caller string, all ...core.Key) []*def {
 	var faults problems.List
 	if len(all) == 0 {
-		faults.Addf("there are no keys")
+		faults.Addf("there are no keys; give at least one")
 	}
 	defs := make([]*def, len(all))
 	for i, key := range all {
 		defs[i] = unwrap(key)
 		if defs[i] == nil {
-			faults.Addf("key %d is the zero Key", i+1)
+			faults.Addf("key %d is the zero Key; make it with package keyfunc", i+1)
 		}
 	}
 	faults.Check(caller)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/test/testkit"
 	"github.com/weir-go/weir/keyfunc"
 )
@@ -58,8 +59,12 @@ func TestContextKeysOfOneTypeAreToldApart(t *testing.T) {
 	with := func(key *contextKey) *http.Request {
 		return testkit.Get(ann).WithContext(context.WithValue(t.Context(), key, 7))
 	}
-	key := keyfunc.FirstOf(keyfunc.User(staff), keyfunc.User(customer))
-	testkit.Equal(t, "one key for staff 7 and customer 7", sameKey(t, key, with(staff), with(customer)), false)
+	keyOf := func(key *contextKey) string {
+		stored, err := new(keys.Buffer).Read(keys.Unwrap(keyfunc.User(key)).Read, testkit.AsRequest(with(key)).Source())
+		testkit.NoError(t, err)
+		return string(stored)
+	}
+	testkit.Equal(t, "one key for staff 7 and customer 7", keyOf(staff) == keyOf(customer), false)
 }
 
 func TestUserOfAnUnknownTypeIsAnError(t *testing.T) {

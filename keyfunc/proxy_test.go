@@ -136,3 +136,34 @@ func TestUnreadableRemoteAddrIsNoUnixSocket(t *testing.T) {
 		})
 	}
 }
+
+func TestRewrittenPeerIsNeverBelieved(t *testing.T) {
+	unix, tcp := new(net.UnixAddr), new(net.TCPAddr)
+	for name, c := range map[string]struct {
+		key      core.Key
+		remote   string
+		listener net.Addr
+		status   int
+	}{
+		"behind trusted proxies":        {keyfunc.IP(trusted), bob, tcp, 500},
+		"as a trusted proxy":            {keyfunc.IP(trusted), proxy, tcp, 500},
+		"with no proxy":                 {keyfunc.IP(), "2001:db8::1", tcp, 500},
+		"for a request with no key":     {keyfunc.APIKey("Key"), bob, tcp, 500},
+		"on a socket":                   {keyfunc.IP(), bob, unix, 500},
+		"on a trusted socket":           {keyfunc.IP(keyfunc.TrustUnixSocket()), bob, unix, 200},
+		"where hops are counted":        {keyfunc.IP(keyfunc.TrustHops(1)), bob, tcp, 200},
+		"where their header is missing": {keyfunc.IP(keyfunc.TrustHops(1), cloudFront), bob, tcp, 500},
+		"from a serverless platform":    {keyfunc.IP(), ann, nil, 200},
+		"an IPv6 peer that has a port":  {keyfunc.IP(keyfunc.TrustProxies("fe80::/10")), "[fe80::1%eth0]:4711", tcp, 200},
+	} {
+		r := testkit.Get(proxy, xff+ann).WithContext(context.WithValue(t.Context(), http.LocalAddrContextKey, c.listener))
+		r.RemoteAddr = c.remote
+		log := new(testkit.Log)
+		testkit.Equal(t, name, testkit.Send(once(c.key, core.WithLogger(log.Logger())), r).Code, c.status)
+		testkit.Equal(t, name+": the log names RealIP", strings.Contains(log.String(), "RealIP"), c.status == 500)
+		if name != "for a request with no key" {
+			testkit.Equal(t, name+": the client is found", finds(c.key, r, ann), c.status == 200)
+			testkit.Equal(t, name+": the forged address is", finds(c.key, r, bob), false)
+		}
+	}
+}

@@ -15,7 +15,7 @@ import (
 // integer or a fmt.Stringer. Any other type is a logged 500; read it with [Func].
 //
 // core.Client's User finds every User key, so read anything else, such as an
-// organisation, with [Value]. A guard with two different User keys logs a warning.
+// organisation, with [Value]. A guard with two different User keys panics.
 func User[K comparable](key K) core.Key {
 	var faults problems.List
 	source, read := storedUnder("keyfunc.User", &faults, key)
@@ -41,7 +41,7 @@ func Value[K comparable](name string, key K) core.Key {
 func storedUnder[K comparable](caller string, faults *problems.List, key K) (source string, read func(core.Source) (string, error)) {
 	boxed := any(key)
 	if boxed == nil {
-		faults.Addf("the key is nil")
+		faults.Addf("the key is nil; give the one that your middleware stores the value under")
 	}
 	source = fmt.Sprintf("%T%s", key, label(reflect.Indirect(reflect.ValueOf(key))))
 	return source, func(src core.Source) (string, error) {

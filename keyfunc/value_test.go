@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
@@ -43,37 +42,57 @@ func TestMethodCountsReadsAndWritesApart(t *testing.T) {
 	testkit.Equal(t, "writes", testkit.Admits(g, 2, post), 1)
 }
 
-func TestDifferentUserKeysAreWarnedOf(t *testing.T) {
+func TestUnregisteredMethodsShareOneKey(t *testing.T) {
+	g := once(keyfunc.Join(keyfunc.IP(), keyfunc.Method()))
+	admits := func(methods ...string) (admitted int) {
+		for _, method := range methods {
+			r := testkit.Get(ann)
+			r.Method = method
+			admitted += testkit.Admits(g, 1, r)
+		}
+		return admitted
+	}
+	testkit.Equal(t, "registered methods", admits("GET", "get", "PROPFIND", "QUERY"), 3)
+	testkit.Equal(t, "invented ones", admits("A", "B", "GETS", "OTHER"), 1)
+	testkit.NoError(t, g.Unblock(t.Context(), core.Client{Address: ann, Named: map[string]string{"method": "purge"}}))
+	testkit.Equal(t, "after Unblock", admits("A", "B"), 1)
+}
+
+func TestDifferentUserKeysAreRefused(t *testing.T) {
 	user, org := keyfunc.User(userKey{}), keyfunc.User(orgKey{})
 	for name, c := range map[string]struct {
-		keys     []core.Key
-		warnings int
+		keys    []core.Key
+		refused bool
 	}{
-		"two keys":            {[]core.Key{user, org}, 1},
-		"each key once":       {[]core.Key{keyfunc.IP(), user, org, org, user}, 1},
-		"three keys":          {[]core.Key{user, org, keyfunc.User("team")}, 2},
-		"within other keys":   {[]core.Key{keyfunc.Join(user, keyfunc.Route()), keyfunc.FirstOf(keyfunc.Join(org, keyfunc.Method()), keyfunc.IP())}, 1},
-		"within one rule":     {[]core.Key{keyfunc.Join(org, user)}, 1},
-		"pointers of a type":  {[]core.Key{keyfunc.User(new(int)), keyfunc.User(new(int))}, 1},
-		"one context key":     {[]core.Key{user, keyfunc.User(userKey{}), keyfunc.User[any](userKey{})}, 0},
-		"one string":          {[]core.Key{keyfunc.User("id"), keyfunc.User("id")}, 0},
-		"a Value":             {[]core.Key{user, keyfunc.Value("org", orgKey{})}, 0},
-		"an uncomparable key": {[]core.Key{keyfunc.User[any]([]int{1}), keyfunc.User[any]([]int{1})}, 0},
+		"two keys":            {[]core.Key{keyfunc.IP(), user, org}, true},
+		"within other keys":   {[]core.Key{keyfunc.Join(user, keyfunc.Route()), keyfunc.FirstOf(keyfunc.Join(org, keyfunc.Method()), keyfunc.IP())}, true},
+		"within one rule":     {[]core.Key{keyfunc.Join(org, user)}, true},
+		"pointers of a type":  {[]core.Key{keyfunc.User(new(int)), keyfunc.User(new(int))}, true},
+		"one context key":     {[]core.Key{user, keyfunc.User(userKey{}), keyfunc.User[any](userKey{})}, false},
+		"one string":          {[]core.Key{keyfunc.User("id"), keyfunc.User("id")}, false},
+		"a Value":             {[]core.Key{user, keyfunc.Value("org", orgKey{})}, false},
+		"an uncomparable key": {[]core.Key{keyfunc.User[any]([]int{1}), keyfunc.User[any]([]int{1})}, false},
 	} {
 		var rules []core.Rule
 		for i, key := range c.keys {
 			rules = append(rules, core.Rule{Name: fmt.Sprint("rule", i), Key: key, Limit: core.SlidingLog(1, time.Hour)})
 		}
 		for split := 1; split <= len(rules); split++ {
-			log := new(testkit.Log)
-			g := core.NewGuard(rules[:split], core.WithLogger(log.Logger()))
-			for _, r := range rules[split:] {
-				g.With(r)
-			}
-			testkit.Equal(t, fmt.Sprint(name, ", With from rule ", split), strings.Count(log.String(), "keyfunc.Value"), c.warnings)
-			if name == "two keys" {
-				testkit.Contains(t, log.String(), "rule=rule1 other_rule=rule0")
-			}
+			t.Run(fmt.Sprint(name, ", With from rule ", split), func(t *testing.T) {
+				build := func() {
+					g := core.NewGuard(rules[:split])
+					for _, r := range rules[split:] {
+						g.With(r)
+					}
+					testkit.Equal(t, "the rules", len(g.Status().Rules), len(rules))
+				}
+				if c.refused {
+					testkit.Panics(t, build, "keyfunc.Value", rules[len(rules)-1].Name)
+				} else {
+					build()
+				}
+			})
 		}
 	}
+	testkit.Panics(t, func() { core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Join(org, user)}) }, "keyfunc.Value")
 }

@@ -24,15 +24,16 @@ func Middleware(guard *core.Guard) func(http.Handler) http.Handler { return midd
 // with a 429 or any other status. Retry-After and the quota headers are already set.
 func MiddlewareWith(guard *core.Guard, stop func(http.ResponseWriter, *http.Request, core.Stop)) func(http.Handler) http.Handler {
 	if stop == nil {
-		panic("weir: nethttp.MiddlewareWith: the function is nil")
+		panic("weir: nethttp.MiddlewareWith: the function is nil; give one, or use Middleware")
 	}
 	return middleware(guard, stop)
 }
 
 func middleware(guard *core.Guard, stop func(http.ResponseWriter, *http.Request, core.Stop)) func(http.Handler) http.Handler {
 	core.CheckMiddleware("nethttp.Middleware", guard)
+	findRouter := routerFinder(guard)
 	return func(next http.Handler) http.Handler {
-		mux, _ := next.(*http.ServeMux)
+		mux := findRouter(next)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			answer := core.Start(guard, muxSource{Source{r}, mux}, Header(w.Header()), stop != nil)
 			switch {
@@ -90,21 +91,4 @@ func ServeWithContext(ctx context.Context, r *http.Request, serve func(*http.Req
 	inner := r.WithContext(ctx)
 	defer func() { r.MultipartForm, r.Pattern = inner.MultipartForm, inner.Pattern }()
 	serve(inner)
-}
-
-// muxSource asks a ServeMux for the pattern, which a request learns only inside it.
-type muxSource struct {
-	Source
-	mux *http.ServeMux // nil unless the middleware is directly around one
-}
-
-func (s *muxSource) Route() string {
-	if s.mux == nil {
-		return s.Source.Route()
-	}
-	if s.Request.Method == http.MethodConnect {
-		return "" // the mux may answer with the client's own path
-	}
-	_, pattern := s.mux.Handler(s.Request)
-	return pattern
 }

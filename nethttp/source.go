@@ -30,8 +30,11 @@ func (s Source) RawQuery() string { return s.Request.URL.RawQuery }
 // Route returns the request's Pattern.
 func (s Source) Route() string { return s.Request.Pattern }
 
-// Peer returns the address in RemoteAddr.
-func (s Source) Peer() netip.Addr { return keys.ParseAddress(s.Request.RemoteAddr) }
+// RequestURI returns the target as it was sent, in which keyfunc.Route finds a prefix that has been stripped.
+func (s Source) RequestURI() string { return s.Request.RequestURI }
+
+// Peer returns the address in RemoteAddr, or the zero Addr if middleware has replaced it with one that has no port.
+func (s Source) Peer() netip.Addr { return keys.PeerOf(s.Request) }
 
 // RemoteAddr returns the request's RemoteAddr, by which a guard tells a Unix
 // socket from an address that it cannot read.

@@ -25,7 +25,7 @@ const defaultMaxPause = 5 * time.Minute
 func Transport(limiter *core.Limiter, base http.RoundTripper, opts ...TransportOption) http.RoundTripper {
 	var faults problems.List
 	if limiter == nil {
-		faults.Addf("the limiter is nil")
+		faults.Addf("the limiter is nil; make one with core.NewLimiter")
 	}
 	t := &transport{base: base, key: hostOf, maxPause: defaultMaxPause}
 	for opt := range problems.Options(&faults, opts) {
@@ -45,7 +45,7 @@ type TransportOption struct {
 func PaceBy(key func(*http.Request) string) TransportOption {
 	return TransportOption{func(t *transport, faults *problems.List) {
 		if key == nil {
-			faults.Addf("PaceBy was given nil")
+			faults.Addf("PaceBy was given nil; give it a function, or leave the option out")
 		}
 		t.key = key
 	}}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/store/remote"
 )
@@ -58,7 +59,7 @@ func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment, mark r
 		a := &changes[i]
 		if a.Kind != store.Reset {
 			r.adjust(a, b.namesOf(a.Target), b.listBeside(a.Target))
-		} else if err := b.reset(ctx, &r, a.Target, b.namesOf(a.Target)); err != nil {
+		} else if err := b.reset(ctx, &r, a, b.namesOf(a.Target)); err != nil {
 			return remote.Reply{}, err
 		}
 	}
@@ -70,24 +71,25 @@ func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment, mark r
 }
 
 // reset adds the ops that forget a key. Slots are left to the requests that hold them.
-func (b *backend) reset(ctx context.Context, r *request, t store.Target, n names) error {
-	suffixes := []string{limitOf(t.Limit).suffix}
-	if t.Limit.Rule.Tiered {
-		tiers, _, err := b.tiersOf(ctx, t.Limit.Rule, n)
+func (b *backend) reset(ctx context.Context, r *request, a *store.Adjustment, n names) error {
+	used := []algo.Spec{a.Limit.Spec}
+	if a.Limit.Rule.Tiered {
+		tiers, _, err := b.tiersOf(ctx, a.Limit.Rule, n)
 		if err != nil {
 			return err
 		}
-		for _, spec := range tiers {
-			suffixes = append(suffixes, suffixOf(spec))
-		}
-		suffixes = append(suffixes, tiersSuffix, lastSuffix)
-	}
-	for _, suffix := range suffixes {
-		if suffix != leasesSuffix {
-			r.delete(n.with(suffix), "")
+		used = append(used, tiers...)
+		if !slices.ContainsFunc(used, a.Keeps) {
+			r.delete(n.with(tiersSuffix), "")
+			r.delete(n.with(lastSuffix), "")
 		}
 	}
-	r.delete(n.with(strikesSuffix), b.listBeside(t))
+	for _, spec := range used {
+		if !spec.Stateless() && spec.Kind != algo.InFlight && !a.Keeps(spec) {
+			r.delete(n.with(suffixOf(spec)), "")
+		}
+	}
+	r.delete(n.with(strikesSuffix), b.listBeside(a.Target))
 	return nil
 }
 

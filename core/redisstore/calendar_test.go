@@ -66,8 +66,8 @@ func TestRequestInTheWrongPeriodChargesNothing(t *testing.T) {
 			{Name: "total", Key: keyfunc.IP(), Limit: core.SlidingLog(60, 90*24*time.Hour)},
 			{Name: "day", Key: keyfunc.IP(), Limit: core.Daily(20, nil), Penalty: penalty},
 			{Name: "month", Key: keyfunc.IP(), Limit: parsed(t, "40/month from day 3 Asia/Tokyo")},
-		}, shared, freshName(), core.WithClock(clock.Now))
-		other := core.NewLimiter(core.FixedWindow(7, time.Hour), shared, freshName(), core.WithClock(clock.Now)) // remembered denials age by that clock
+		}, shared, freshName(), testkit.WithStoreClock(clock.Now))
+		other := core.NewLimiter(core.FixedWindow(7, time.Hour), shared, freshName(), testkit.WithStoreClock(clock.Now)) // remembered denials age by that clock
 		for day, want := range []int{20, 20, 20, 0} {
 			clock.Set(testkit.Epoch.Add(time.Duration(day) * 24 * time.Hour))
 			admitted := testkit.CountParallel(60, func(i int) bool {
@@ -88,8 +88,8 @@ func TestCalendarKeepsItsUsageOnlyWhenNChanges(t *testing.T) {
 		admits := func(plan string) int { return testkit.Admits(g, 9, testkit.Get(ann, "Plan: "+plan)) }
 		got := fmt.Sprint(admits("3/month"), admits("5/month"), admits("4/month from day 2"), admits("6/month Europe/Berlin"), admits("5/month"))
 		testkit.Equal(t, "admitted", got, "3 2 4 6 0")
-		testkit.NoError(t, g.Unblock(t.Context(), core.Client{Address: ann}))
-		testkit.Equal(t, "after Unblock", admits("6/month Europe/Berlin"), 6)
+		testkit.NoError(t, g.UnblockRules(t.Context(), core.Client{Address: ann}, "plan"))
+		testkit.Equal(t, "after UnblockRules", admits("6/month Europe/Berlin"), 6)
 	}
 }
 

@@ -49,7 +49,7 @@ func conforming(connect connector) conformance.Store {
 		if _, ok := stores[clock]; !ok {
 			stores[clock] = storeOn(clock, redistest.Closing(t, connect()))
 		}
-		return []core.Option{stores[clock], freshName(), core.WithClock(clock.Now)}
+		return []core.Option{stores[clock], freshName(), testkit.WithStoreClock(clock.Now)}
 	}
 }
 

@@ -58,7 +58,7 @@ func (b *backend) PeekMembers(ctx context.Context, op store.Op) (results []store
 func (b *backend) ResetMembers(ctx context.Context, t store.Target) error {
 	return b.eachMember(ctx, t, func(member names) error {
 		r := request{adjusts: true}
-		err := b.reset(ctx, &r, t, member)
+		err := b.reset(ctx, &r, &store.Adjustment{Target: t}, member)
 		if err == nil {
 			_, err = b.send(ctx, &r)
 		}

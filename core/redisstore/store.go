@@ -37,7 +37,7 @@ type seal = store.Seal
 func New(client redis.UniversalClient, opts ...Option) *Store {
 	var faults problems.List
 	if client == nil || reflect.ValueOf(client).IsZero() {
-		faults.Addf("the client is nil")
+		faults.Addf("the client is nil; make one with redis.NewClient or redis.NewClusterClient")
 	}
 	s := settings{prefix: defaultPrefix, Config: remote.Config{Timeout: defaultTimeout}}
 	for opt := range problems.Options(&faults, opts) {

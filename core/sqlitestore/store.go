@@ -58,7 +58,7 @@ type seal = store.Seal
 func New(db *sql.DB, opts ...Option) *Store {
 	var faults problems.List
 	if db == nil {
-		faults.Addf("the database is nil")
+		faults.Addf("the database is nil; open one with sql.Open")
 	}
 	config := remote.Config{Timeout: defaultTimeout}
 	for opt := range problems.Options(&faults, opts) {

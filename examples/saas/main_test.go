@@ -26,7 +26,7 @@ type site struct {
 func newSite(t *testing.T, opts ...core.Option) site {
 	geocoder, clock := httptest.NewServer(http.HandlerFunc(hello)), new(testkit.Clock)
 	t.Cleanup(geocoder.Close)
-	return site{service{newLimits(append(opts, core.WithClock(clock.Now))...), "right", geocoder.URL, time.Millisecond}.routes(), clock}
+	return site{service{newLimits(append(opts, testkit.WithStoreClock(clock.Now))...), "right", geocoder.URL, time.Millisecond}.routes(), clock}
 }
 
 func (s site) send(r *http.Request) *httptest.ResponseRecorder {

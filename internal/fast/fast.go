@@ -3,6 +3,7 @@
 package fast
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"net/url"
@@ -10,6 +11,9 @@ import (
 
 	"github.com/valyala/fasthttp"
 )
+
+// ErrRouteUnknown is the RouteError of a guard that is not on a route.
+var ErrRouteUnknown = errors.New("keyfunc.Route: under Use or Group, fiber knows only the prefix; put the middleware on each route")
 
 // Source is all of core.Source but Context, Route and Value. It lends out
 // fasthttp's buffers, which are reused after the request.

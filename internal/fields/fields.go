@@ -43,19 +43,19 @@ func (f Format) ListsEveryRule() bool { return f.has(headers.EveryRule) }
 func NewFormat(faults *problems.List, forms []headers.Form) (set Format) {
 	for _, f := range forms {
 		if f < headers.Draft11 || f > headers.EveryRule {
-			faults.Addf("%v is not a header form", f)
+			faults.Addf("%v is not a header form; use a constant of package headers", f)
 			continue
 		}
 		set |= 1 << f
 	}
 	if set.named() && set.numbered() {
-		faults.Addf("the header forms Draft11 and Draft12 clash with Draft6 and Draft7 over RateLimit-Policy")
+		faults.Addf("the header forms Draft11 and Draft12 clash with Draft6 and Draft7 over RateLimit-Policy; keep the older drafts or the newer")
 	}
 	if set.has(headers.GitHub) && set.has(headers.XRateLimit) {
-		faults.Addf("the header forms GitHub and XRateLimit clash over X-RateLimit-Reset")
+		faults.Addf("the header forms GitHub and XRateLimit clash over X-RateLimit-Reset; keep one of them")
 	}
 	if set.ListsEveryRule() && !set.named() {
-		faults.Addf("the header form EveryRule needs Draft11 or Draft12 beside it")
+		faults.Addf("the header form EveryRule needs Draft11 or Draft12 beside it; add one of them")
 	}
 	return set
 }

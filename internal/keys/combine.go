@@ -12,6 +12,7 @@ import (
 func Join(parts ...*Def) *Def {
 	joined := combine(" + ", parts, Join)
 	joined.Scope = slices.MinFunc(parts, byScope).Scope
+	joined.Impersonal = !slices.ContainsFunc(parts, func(d *Def) bool { return !d.Impersonal })
 	joined.Read = func(src request.Source, b *Buffer) error {
 		start := len(b.Bytes)
 		for _, part := range parts {
@@ -66,6 +67,7 @@ func (d *Def) readSome(src request.Source, b *Buffer) error {
 func FirstOf(choices ...*Def) *Def {
 	first := combine(" or ", choices, FirstOf)
 	first.Scope = slices.MaxFunc(choices, byScope).Scope
+	first.Impersonal = slices.ContainsFunc(choices, func(d *Def) bool { return d.Impersonal })
 	first.Read = func(src request.Source, b *Buffer) error {
 		start := len(b.Bytes)
 		for _, choice := range choices {

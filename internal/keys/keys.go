@@ -26,6 +26,8 @@ type Def struct {
 	// Name describes the key to an operator.
 	Name  string
 	Scope Scope
+	// Impersonal says that the key can be one that tells nothing of who is asking, as a route does.
+	Impersonal bool
 	// Read appends the request's key to b, or nothing if it has none.
 	Read func(src request.Source, b *Buffer) error
 	// ReadPartial is set on a key with several parts. It appends those that the request
@@ -50,7 +52,7 @@ var EverybodyKey = slices.Clip(AppendPart(nil, Global, "", "all"))
 // Everybody defines that key.
 func Everybody() *Def {
 	return &Def{
-		Name: "global", Scope: AllClients,
+		Name: "global", Scope: AllClients, Impersonal: true,
 		Read: func(_ request.Source, b *Buffer) error {
 			b.Bytes = append(b.Bytes, EverybodyKey...)
 			return nil

@@ -100,8 +100,11 @@ func (r *Resolver) warnOfPeer(src request.Source, peer netip.Addr, b *Buffer) (u
 	if peer.IsValid() || onUnixSocket(src) {
 		return false
 	}
+	if peerIsRewritten(src) {
+		return true // the request fails, and that is logged
+	}
 	r.unreadablePeer.Do(func() {
-		b.Warn("a request's RemoteAddr is unreadable, so such requests share one allowance; set it to the peer's IP address",
+		b.Warn("a request's RemoteAddr is unreadable, so such requests share one allowance; set it to the peer's IP address and port",
 			slog.String("remote_addr", tail(src.(remoteAddr).RemoteAddr())))
 	})
 	return true

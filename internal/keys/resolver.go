@@ -3,7 +3,6 @@ package keys
 import (
 	"net/netip"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,9 +18,6 @@ type Resolver struct {
 	Header     string
 	IPv6Bits   int
 
-	// trustsAll says that every hop is trusted, even those that a client wrote.
-	trustsAll        bool
-	trustsAllWarning sync.Once
 	// suspects counts the sampled requests that seem to come from a proxy that is not trusted.
 	suspects                                    atomic.Uint64
 	untrusted, unreadableHeader, unreadablePeer throttle.Throttle
@@ -42,7 +38,6 @@ func Peer() *Def { return (&Resolver{Header: ForwardedFor, IPv6Bits: DefaultIPv6
 func (r *Resolver) Key() *Def {
 	const warnEvery = 10 * time.Minute
 	r.untrusted.Interval, r.unreadableHeader.Interval, r.unreadablePeer.Interval = warnEvery, warnEvery, warnEvery
-	r.trustsAll = r.Hops == 0 && ListsHops(r.Header) && slices.ContainsFunc(r.Proxies, func(p netip.Prefix) bool { return p.Bits() == 0 })
 	d := &Def{Name: "ip", Read: r.read, Address: r.address, Find: r.find}
 	d.IP = d
 	return d
@@ -57,11 +52,6 @@ func (r *Resolver) find(c Client) [][]byte {
 
 func (r *Resolver) read(src request.Source, b *Buffer) error {
 	addr := Plain(src.Peer())
-	if r.trustsAll {
-		r.trustsAllWarning.Do(func() {
-			b.Warn("TrustProxies covers every address, so any client can choose its own; see keyfunc.TrustHops", peerAttr(src, addr))
-		})
-	}
 	if r.trusts(src, addr) {
 		client, walked, named := r.walk(src, addr)
 		if !named && (walked > 0 || b.sampled()) {
@@ -70,6 +60,9 @@ func (r *Resolver) read(src request.Source, b *Buffer) error {
 		addr = client
 	} else if b.sampled() {
 		r.checkUntrusted(src, addr, b)
+	}
+	if !addr.IsValid() && peerIsRewritten(src) {
+		return errRewrittenPeer
 	}
 	b.Bytes = AppendAddress(b.Bytes, addr, r.IPv6Bits)
 	return nil

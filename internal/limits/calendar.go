@@ -39,7 +39,7 @@ func Calendar(faults *problems.List, n, day int, loc *time.Location) algo.Spec {
 	for _, t := range seasons {
 		_, given := t.In(loc).Zone()
 		if _, loaded := t.In(periods.Zone).Zone(); given != loaded {
-			faults.Addf("the zone %q is not the one that time.LoadLocation gives for that name", name)
+			faults.Addf("the zone %q is not the one that time.LoadLocation gives for that name; load it with that function, or use time.UTC", name)
 			break
 		}
 	}

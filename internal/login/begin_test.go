@@ -33,7 +33,7 @@ func TestBeginRefusesWhatItCannotKey(t *testing.T) {
 		{login(core.Key{}), strings.Repeat("a", 8<<10+1), "over 8 KiB"},
 		{login(keyfunc.Join(tenant, keyfunc.Account("email"))), "ann", "one string"},
 		{login(keyfunc.Join(keyfunc.Account("org"), keyfunc.Account("email"))), "ann", "one string"},
-		{login(keyfunc.Join(keyfunc.User("org"), keyfunc.User("id"))), "ann", "one string"},
+		{login(keyfunc.Join(keyfunc.Value("org", "org"), keyfunc.User("id"))), "ann", "one string"},
 		{core.NewGuard([]core.Rule{{Name: "ip", Key: keyfunc.IP(), Limit: core.Unlimited()}}), "ann", "NewLoginGuard"},
 	} {
 		a, err := c.guard.Begin(t.Context(), annsAddress, c.account)

@@ -75,6 +75,33 @@ func (t *Tiers) Limits(hash uint64) (all []algo.Spec, last algo.Spec) {
 	return all, last
 }
 
+// ForgetUnless drops a key's usage, except under the shapes of limit that keeps picks.
+func (t *Tiers) ForgetUnless(hash uint64, keeps func(algo.Spec) bool) {
+	sh := t.shard(hash)
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	at := sh.find(tagOf(hash))
+	if at == nil {
+		return
+	}
+	k := &at.state
+	for shape, u := range k.others {
+		if keeps(shape) && keeps(shapeOf(k.last)) {
+			continue
+		}
+		if keeps(shape) {
+			k.last, u = u, k.last
+		}
+		delete(k.others, shape)
+		t.extra.Add(-1)
+		t.entries.Add(-int64(u.size()))
+	}
+	if !keeps(shapeOf(k.last)) {
+		i, _ := sh.probe(tagOf(hash))
+		t.remove(sh, i)
+	}
+}
+
 // promote makes u, which may be one of a key's others, its last.
 func (t *Tiers) promote(k *keyUsage, u usage, now int64) {
 	if shape := shapeOf(u); k.others[shape] != nil {

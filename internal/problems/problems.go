@@ -31,7 +31,7 @@ func Options[O any](faults *List, opts []O) iter.Seq[O] {
 	return func(yield func(O) bool) {
 		for i, opt := range opts {
 			if reflect.ValueOf(opt).IsZero() {
-				faults.Addf("option %d is the zero %s", i+1, reflect.TypeFor[O]().Name())
+				faults.Addf("option %d is the zero %s; leave it out, or make it with one of the package's functions", i+1, reflect.TypeFor[O]().Name())
 			} else if !yield(opt) {
 				return
 			}

@@ -17,7 +17,12 @@ type Adjustment struct {
 	Lease     uint64
 	Kind      AdjustmentKind
 	DecidedBy DecidedBy
+	// KeepsQuotas makes a Reset leave the key's usage under calendar limits.
+	KeepsQuotas bool
 }
+
+// Keeps reports whether a Reset leaves the key's usage under a limit.
+func (a *Adjustment) Keeps(limit algo.Spec) bool { return a.KeepsQuotas && limit.Kind == algo.Calendar }
 
 // AdjustmentKind says what an [Adjustment] does. The zero kind is invalid.
 type AdjustmentKind uint8

@@ -136,7 +136,7 @@ func (l Local) Adjust(_ context.Context, changes []Adjustment) (missed bool, _ e
 				a.Limit.Counter.Debit(hash, a.Cost)
 			}
 		case Reset:
-			a.Limit.Rule.forget(hash)
+			a.Limit.Rule.forget(hash, a.Keeps)
 		}
 		if a.Estimate > 0 {
 			l.closeEstimate(a, hash)

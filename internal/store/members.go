@@ -31,7 +31,7 @@ func (l Local) PeekMembers(_ context.Context, op Op) ([]Result, error) {
 // ResetMembers resets each key of t's owner.
 func (l Local) ResetMembers(_ context.Context, t Target) error {
 	for _, hash := range l.members(t) {
-		t.Limit.Rule.forget(hash)
+		t.Limit.Rule.forget(hash, new(Adjustment).Keeps)
 		l.unlistIfFresh(&t, hash)
 	}
 	return nil

@@ -80,10 +80,10 @@ func (r *Rule) AllowEstimates() {
 // HasEstimates reports whether a store keeps the sum of a key's open estimates under the limit.
 func (l *Limit) HasEstimates() bool { return l.Kind == algo.Calendar && l.Rule.estimates != nil }
 
-func (r *Rule) forget(hash uint64) {
+func (r *Rule) forget(hash uint64, keeps func(algo.Spec) bool) {
 	if r.tiers != nil {
-		r.tiers.Forget(hash)
-	} else if r.Default.Counter != nil {
+		r.tiers.ForgetUnless(hash, keeps)
+	} else if r.Default.Counter != nil && !keeps(r.Default.Spec) {
 		r.Default.Counter.Forget(hash)
 	}
 	if r.strikes != nil {

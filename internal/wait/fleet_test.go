@@ -55,7 +55,7 @@ type waitFunc func(ctx context.Context, cost int) bool
 
 func TestFloodEndsOnTheStoresClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		stopped := core.WithClock(func() time.Time { return testkit.Epoch })
+		stopped := testkit.WithStoreClock(func() time.Time { return testkit.Epoch })
 		l := core.NewLimiter(core.SlidingLog(1, time.Second), append(newServer(0).options(), stopped)...)
 		for i := range 100 {
 			testkit.Equal(t, "allowed during the flood", allowed(t, l), i == 0)

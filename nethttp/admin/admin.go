@@ -28,7 +28,7 @@ import (
 func New(authorize func(*http.Request) bool, all ...core.Observable) http.Handler {
 	var faults problems.List
 	if authorize == nil {
-		faults.Addf("authorize is nil; the page shows clients' names and can unblock them")
+		faults.Addf("authorize is nil; the page shows clients' names and can unblock them, so give a function that admits only your operators")
 	}
 	watched.Check(&faults, all)
 	faults.Check("admin.New")

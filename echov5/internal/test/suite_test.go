@@ -5,7 +5,9 @@ package test
 import (
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"testing"
+	"time"
 
 	"github.com/labstack/echo/v5"
 	"github.com/labstack/echo/v5/middleware"
@@ -14,6 +16,8 @@ import (
 	echolimit "github.com/weir-go/weir/echov5"
 	"github.com/weir-go/weir/internal/test/readers"
 	"github.com/weir-go/weir/internal/test/suite"
+	"github.com/weir-go/weir/internal/test/testkit"
+	"github.com/weir-go/weir/keyfunc"
 )
 
 func TestBehavesAsEveryFramework(t *testing.T) {
@@ -112,4 +116,13 @@ func TestLoginsBehindEchosDecompress(t *testing.T) {
 			middleware.Decompress(), echolimit.Middleware(guard))
 		return router
 	})
+}
+
+func TestRouteUnderPreIsALogged500(t *testing.T) {
+	log, router, w := new(testkit.Log), echo.New(), httptest.NewRecorder()
+	router.Pre(echolimit.Limit(core.SlidingLog(1, time.Hour), keyfunc.Route(), core.WithLogger(log.Logger())))
+	router.GET("/", func(*echo.Context) error { return nil })
+	router.ServeHTTP(w, testkit.Get("203.0.113.7"))
+	testkit.Equal(t, "the status", w.Code, http.StatusInternalServerError)
+	testkit.Contains(t, log.String(), "not with Pre")
 }

@@ -142,16 +142,23 @@ func (b *backlog) addCharge(op *store.Op, r *store.Result) {
 
 // dropReset forgets what has been added for a key while it was being reset.
 func (b *backlog) dropReset(changes []store.Adjustment) {
-	resets := func(a *store.Adjustment) *store.Target {
-		if a.Kind != store.Reset {
-			return nil
-		}
-		return &a.Target
+	if b.size.Load() == 0 {
+		return
 	}
-	for _, a := range accountsOf(b, changes, resets) {
-		b.mu.Lock()
-		b.remove(a)
-		b.mu.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range changes {
+		change := &changes[i]
+		a := b.find(&change.Target)
+		if a == nil || change.Kind != store.Reset {
+			continue
+		}
+		if change.KeepsQuotas {
+			a.sums = slices.DeleteFunc(a.sums, func(s sum) bool { return !change.Keeps(s.limit.Spec) })
+			b.removeIfEmpty(a)
+		} else {
+			b.remove(a)
+		}
 	}
 }
 

@@ -35,7 +35,7 @@ func (c *Config) SetTimeout(faults *problems.List, d time.Duration) {
 // SetPolicy applies a store's WithOutagePolicy.
 func (c *Config) SetPolicy(faults *problems.List, policy Policy) {
 	if policy > FailClosed {
-		faults.Addf("%d is not an OutagePolicy", policy)
+		faults.Addf("%d is not an OutagePolicy; use LimitLocally, FailOpen or FailClosed", policy)
 	}
 	c.Policy = policy
 }

@@ -144,7 +144,7 @@ func (s *simulation) request(g *core.Guard, rng *rand.Rand, customer string) {
 // reset is for a customer whom only this goroutine serves. It gets through as soon as the store is back.
 func (s *simulation) reset(g *core.Guard, customer string) {
 	time.Sleep(longestDelay + time.Second)
-	for g.Unblock(s.Context(), core.Client{APIKey: customer, Named: map[string]string{"again": customer}}) != nil {
+	for g.UnblockRules(s.Context(), core.Client{APIKey: customer, Named: map[string]string{"again": customer}}, "tokens", "requests") != nil {
 		time.Sleep(10 * time.Millisecond)
 	}
 	s.mu.Lock()

@@ -141,7 +141,7 @@ func (b *backend) PeekMembers(ctx context.Context, op store.Op) ([]store.Result,
 
 func (b *backend) ResetMembers(ctx context.Context, t store.Target) error {
 	return b.eachMember(ctx, t, func(rows records, member place, _ int64) {
-		rows[member.row].reset()
+		rows[member.row].reset(new(store.Adjustment))
 		delete(rows[member.owner].Members, member.row)
 	})
 }

@@ -178,9 +178,13 @@ func (r *record) mark(m remote.Mark, now int64) bool {
 }
 
 // reset leaves slots to the requests that hold them.
-func (r *record) reset() {
-	r.Counts, r.Strikes = nil, entry{}
-	if r.held() == 0 {
+func (r *record) reset(a *store.Adjustment) {
+	maps.DeleteFunc(r.Counts, func(shape string, _ entry) bool {
+		spec, _ := limits.Parse(shape) // damage is not kept
+		return !a.Keeps(spec)
+	})
+	r.Strikes = entry{}
+	if r.held() == 0 && len(r.Counts) == 0 {
 		r.Tiers, r.Last = nil, ""
 	}
 }

@@ -77,7 +77,7 @@ func (rows records) adjust(places []place, changes []store.Adjustment, reply *re
 		r, a, s := rows[p.row], &changes[i], &reply.States[i]
 		switch a.Kind {
 		case store.Reset:
-			r.reset()
+			r.reset(a)
 		case store.Renew:
 			rows.renew(p, a.Limit, a.Cost, now)
 		case store.Release:

@@ -149,7 +149,7 @@ var fields = []test{
 		testkit.Equal(b, "ResetAfter", events.Last().Decision.ResetAfter, time.Hour)
 	}},
 	{"a limiter tells what is left beside a cost that can never fit", func(b *bench) {
-		b.each(append(bursting(3, time.Minute), core.Daily(3, time.UTC), core.Blocked()), func(b *bench, limit core.Limit) {
+		b.each(append(bursting(3, time.Minute), core.Daily(3, time.UTC)), func(b *bench, limit core.Limit) {
 			l := b.limiter(limit)
 			want, _ := l.AllowN(b.Context(), "k", 1)
 			want.Allowed = false
@@ -163,7 +163,21 @@ var fields = []test{
 			testkit.Equal(b, "the decisions", [3]core.Decision{d, r.Decision, events.Last().Decision}, [3]core.Decision{want, want, want})
 		})
 	}},
-	{"a guard does too, with no charge and no strike", func(b *bench) {
+	{"Blocked is a plain denial, except to a caller who would wait", func(b *bench) {
+		l := b.limiter(core.Blocked())
+		events := testkit.Observe(l)
+		one, oneErr := l.Allow(b.Context(), "k")
+		none, noneErr := l.AllowN(b.Context(), "k", 0)
+		job, jobErr := l.Reserve(b.Context(), "k", 0)
+		peeked, peekErr := l.Peek(b.Context(), "k")
+		testkit.NoError(b, errors.Join(oneErr, noneErr, jobErr, peekErr, job.Release(b.Context())))
+		testkit.Equal(b, "the decisions", [4]core.Decision{one, none, job.Decision, peeked}, [4]core.Decision{})
+		testkit.Equal(b, "the events", events.Tally(), "default denied 3")
+		for _, err := range []error{l.Wait(b.Context(), "k"), core.NewPacer(l).Wait(b.Context(), "k")} {
+			testkit.Equal(b, "ErrCostTooHigh", errors.Is(err, core.ErrCostTooHigh), true)
+		}
+	}},
+	{"a guard tells what is left beside a cost that can never fit, with no charge and no strike", func(b *bench) {
 		units := hourly("units", keyfunc.IP(), 3)
 		units.Cost, units.Penalty = costInHeader, core.Penalty{Block: time.Hour, Max: time.Hour, Forgive: time.Hour}
 		plan := hourly("plan", keyfunc.IP(), 9)

@@ -43,6 +43,41 @@ var support = []test{
 		testkit.Equal(b, "afterwards", b.lookup(g, core.Client{Address: "2001:db8::1"}), "ip 2/2, either 9/9")
 		testkit.Equal(b, "admitted", testkit.Admits(g, 3, testkit.Get("2001:db8::1")), 1)
 	}},
+	{"Unblock lifts blocks, and leaves a quota unless UnblockRules names it", func(b *bench) {
+		month := core.Rule{Name: "month", Key: keyfunc.IP(), Limit: core.Monthly(1000, 1, nil), Cost: costInHeader}
+		month.Penalty = core.Penalty{Block: time.Hour, Max: time.Hour, Forgive: time.Hour}
+		g, client := b.guard(hourly("burst", keyfunc.IP(), 2), month), core.Client{Address: ann}
+		testkit.Equal(b, "admitted", testkit.Admits(g, 2, testkit.Get(ann, "Cost: 900"))+testkit.Admits(g, 1, testkit.Get(ann, "Cost: 1")), 1)
+		testkit.NoError(b, g.Unblock(b.Context(), client))
+		testkit.Equal(b, "after Unblock", b.lookup(g, client), "burst 2/2, month 100/1000")
+		testkit.Equal(b, "admitted without the penalty", testkit.Admits(g, 1, testkit.Get(ann, "Cost: 1")), 1)
+		testkit.NoError(b, g.UnblockRules(b.Context(), client, "month"))
+		testkit.Equal(b, "after UnblockRules", b.lookup(g, client), "burst 1/2, month 1000/1000")
+	}},
+	{"Unblock leaves the tiers that are quotas, and clears the rest", func(b *bench) {
+		for _, own := range []core.Limit{core.FixedWindow(1, time.Hour), core.Daily(1, nil)} {
+			for _, plans := range [][]string{{"3/month", "2/hour", "4/day calendar Europe/Berlin"}, {"3/month", "4/day calendar Europe/Berlin", "2/hour"}} {
+				g, client := b.guard(tiered(own)), core.Client{APIKey: "k"}
+				spend := func() (admitted int) {
+					for _, plan := range plans {
+						admitted += testkit.Admits(g, 5, onPlan(plan))
+					}
+					return admitted
+				}
+				testkit.Equal(b, "admitted", spend(), 9)
+				testkit.NoError(b, g.Unblock(b.Context(), client))
+				testkit.Equal(b, "after Unblock", spend(), 2)
+				testkit.NoError(b, g.UnblockRules(b.Context(), client, "plan"))
+				testkit.Equal(b, "after UnblockRules", spend(), 9)
+			}
+		}
+	}},
+	{"a login's calendar limit is no quota, so Unblock frees its owner", func(b *bench) {
+		g := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerAccount: core.Daily(2, nil)}, b.store(b.T, b.clock)...)
+		testkit.Equal(b, "guesses", b.guesses(g, 3, visitor{address: ann}, victim), 2)
+		testkit.NoError(b, g.Unblock(b.Context(), theVictim))
+		testkit.Equal(b, "guesses after Unblock", b.guesses(g, 3, visitor{address: ann}, victim), 2)
+	}},
 	{"unblocking an API key clears every tier", func(b *bench) {
 		for _, own := range []core.Limit{core.FixedWindow(1, time.Hour), core.FromRate(rate.Inf, 0)} {
 			g := b.guard(tiered(own))

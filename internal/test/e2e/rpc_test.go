@@ -120,7 +120,7 @@ func connectDelay(t *testing.T, err error, want connect.Code) (time.Duration, ht
 func stillGuard(key core.Key, limit core.Limit, opts ...core.Option) func() *core.Guard {
 	return func() *core.Guard {
 		return core.NewGuard([]core.Rule{{Name: "rule", Key: key, Limit: limit}},
-			append(opts, core.WithClock(new(testkit.Clock).Now), core.WithLogger(new(testkit.Log).Logger()))...)
+			append(opts, testkit.WithStoreClock(new(testkit.Clock).Now), core.WithLogger(new(testkit.Log).Logger()))...)
 	}
 }
 

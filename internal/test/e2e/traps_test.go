@@ -20,7 +20,7 @@ import (
 	"github.com/weir-go/weir/nethttp"
 )
 
-// These tests hold the table of traps in docs/guards.md to the frameworks.
+// These tests hold the traps in docs/guards.md and docs/keys.md to the frameworks.
 
 func guardOf(n int, key core.Key) *core.Guard {
 	return core.NewGuard([]core.Rule{{Name: "rule", Key: key, Limit: core.SlidingLog(n, time.Hour)}})
@@ -96,21 +96,5 @@ func TestRouteHasTheMethodOnlyOnServeMux(t *testing.T) {
 			h.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/a", nil))
 			testkit.Equal(t, name+": the POST is apart", w.Code == http.StatusOK, joined || name == "ServeMux")
 		}
-	}
-}
-
-func TestRouteLacksAStrippedPrefix(t *testing.T) {
-	for _, shared := range []bool{true, false} {
-		outer, guard := http.NewServeMux(), guardOf(1, keyfunc.Route())
-		for _, prefix := range []string{"/v1", "/v2"} {
-			if !shared {
-				guard = guardOf(1, keyfunc.Route())
-			}
-			inner := http.NewServeMux()
-			inner.Handle("/items", nethttp.Middleware(guard)(nothing))
-			outer.Handle(prefix+"/", http.StripPrefix(prefix, inner))
-		}
-		testkit.Equal(t, "the first mux", get(outer, "/v1/items").Code, http.StatusOK)
-		testkit.Equal(t, "the second is denied", get(outer, "/v2/items").Code == http.StatusTooManyRequests, shared)
 	}
 }

@@ -77,7 +77,7 @@ type instance struct {
 }
 
 func (in instance) options(name string) []core.Option {
-	return []core.Option{in.store, core.WithClock(in.clock.Now), core.WithName(name)}
+	return []core.Option{in.store, testkit.WithStoreClock(in.clock.Now), core.WithName(name)}
 }
 
 func (in instance) guard(rules ...core.Rule) *core.Guard {

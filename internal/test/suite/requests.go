@@ -68,6 +68,32 @@ var requests = []test{
 		s.serveRoutes(get("/users/:id", hello, g), get("/orders/:id", hello, g))
 		s.statuses("200 429 200", s.get("/users/1"), s.get("/users/2"), s.get("/orders/1"))
 	}},
+	{"in front of the router, a route is known or the log says where to put the guard", func(s *site) {
+		log := new(testkit.Log)
+		g := s.guard(keyfunc.Route(), perMinute(1), core.WithLogger(log.Logger()))
+		s.serve(App{Use: []*core.Guard{g}, Routes: []Route{get("/users/:id", hello), get("/orders/:id", hello)}})
+		if s.framework.Fasthttp {
+			s.statuses("500 500", s.get("/users/1"), s.get("/orders/1"))
+			testkit.Contains(s, log.String(), "put the middleware on each route")
+			return
+		}
+		s.statuses("200 429 200 404 429", s.get("/users/1"), s.get("/users/2"), s.get("/orders/1"), s.get("/nowhere"), s.get("/elsewhere"))
+		testkit.Equal(s, "the log", log.String(), "")
+	}},
+	{"invented methods share one allowance", func(s *site) {
+		s.serve(App{Use: []*core.Guard{s.guard(keyfunc.Join(keyfunc.IP(), keyfunc.Method()), perMinute(1))}, Routes: []Route{get("/", hello)}})
+		first := s.do("ONE", "/", nil)
+		if s.framework.Fasthttp { // fiber turns them away before any middleware
+			s.statuses(fmt.Sprint(first.status, " 200"), s.do("TWO", "/", nil), s.get("/"))
+		} else {
+			s.statuses("429 200", s.do("TWO", "/", nil), s.get("/"))
+		}
+	}},
+	{"a guard that was not made by a constructor is refused at start-up", func(s *site) {
+		for _, g := range []*core.Guard{nil, new(core.Guard)} {
+			testkit.Panics(s, func() { s.framework.Start(nil, App{Use: []*core.Guard{g}}) }, "core.NewGuard")
+		}
+	}},
 	{"a rule's functions see the request, and may keep its text", func(s *site) {
 		seen := make(chan [5]string, 3)
 		key := keyfunc.Func("all", func(r core.Request) (string, error) {

@@ -31,7 +31,7 @@ func TestPostgreSQLConforms(t *testing.T) {
 			stores[clock] = core.WithStore(pgstore.New(openOnClock(t, newSchema(t, admin, url), clock), patient))
 		}
 		names++
-		return []core.Option{stores[clock], core.WithName(fmt.Sprint("test", names)), core.WithClock(clock.Now)}
+		return []core.Option{stores[clock], core.WithName(fmt.Sprint("test", names)), testkit.WithStoreClock(clock.Now)}
 	})
 }
 

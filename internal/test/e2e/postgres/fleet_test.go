@@ -122,7 +122,7 @@ func TestRulesInOppositeOrdersDoNotDeadlock(t *testing.T) {
 
 func TestTheClockIsTheDatabases(t *testing.T) {
 	db, skewed := migrated(t, open(t, start(t))), new(testkit.Clock)
-	l := core.NewLimiter(core.SlidingLog(1, time.Hour), append(on(db, patient), core.WithClock(skewed.Now))...)
+	l := core.NewLimiter(core.SlidingLog(1, time.Hour), append(on(db, patient), testkit.WithStoreClock(skewed.Now))...)
 	allow(t, l, "k")
 	skewed.Advance(2 * time.Hour)
 	testkit.Equal(t, "admitted on a clock that is ahead", allow(t, l, "k").Allowed, false)

@@ -162,7 +162,7 @@ func TestAFloodIsAnsweredFromMemory(t *testing.T) {
 		transactions.Add(1)
 		return text, args
 	}))
-	l := core.NewLimiter(core.SlidingLog(1, time.Hour), append(on(db, patient), core.WithClock(new(testkit.Clock).Now))...)
+	l := core.NewLimiter(core.SlidingLog(1, time.Hour), append(on(db, patient), testkit.WithStoreClock(new(testkit.Clock).Now))...)
 	for i := range 2000 {
 		testkit.Equal(t, "admitted", allow(t, l, "k").Allowed, i == 0)
 	}

@@ -27,7 +27,7 @@ func TestSQLiteConforms(t *testing.T) {
 				stores[clock] = onClock(f.another(t).migrated(quick), clock)
 			}
 			names++
-			return []core.Option{stores[clock], core.WithName(fmt.Sprint("test", names)), core.WithClock(clock.Now)}
+			return []core.Option{stores[clock], core.WithName(fmt.Sprint("test", names)), testkit.WithStoreClock(clock.Now)}
 		})
 	})
 }
