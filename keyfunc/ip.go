@@ -44,6 +44,17 @@ func IP(opts ...IPOption) core.Key {
 	return wrap(r.Key())
 }
 
+// ClientIP is the whole address that the [IP] key ip finds in a request, for code
+// that calls a limiter itself. It is the zero Addr if only a proxy's is known.
+// It panics if ip is any other kind of key.
+func ClientIP(ip core.Key, r core.Request) netip.Addr {
+	d := unwrap(ip)
+	if d == nil || d.Address == nil {
+		panic("weir: keyfunc.ClientIP: the key must come from keyfunc.IP")
+	}
+	return d.Address(r.Source())
+}
+
 // IPOption configures [IP].
 type IPOption struct {
 	apply func(*keys.Resolver, *problems.List)

@@ -159,3 +159,14 @@ func FuzzAddressAgreesWithNetip(f *testing.F) {
 		}
 	})
 }
+
+func TestClientIPIsTheWholeAddressAndNeverAProxys(t *testing.T) {
+	ip := keyfunc.IP(keyfunc.TrustProxies(proxy))
+	for _, c := range []struct{ peer, header, want string }{
+		{proxy, "X-Forwarded-For: 198.51.100.1, 2001:db8::7", "2001:db8::7"},
+		{ann, "X-Forwarded-For: " + bob, ann},
+		{proxy, "Accept: */*", "invalid IP"},
+	} {
+		testkit.Equal(t, c.peer+" with "+c.header, keyfunc.ClientIP(ip, testkit.AsRequest(testkit.Get(c.peer, c.header))).String(), c.want)
+	}
+}
