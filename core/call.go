@@ -104,7 +104,11 @@ func (c *call) run() outcome {
 	if c.guard.simple {
 		return c.runSimple()
 	}
+	return c.runPlanner()
+}
 
+// runPlanner is the part of run that a job shares.
+func (c *call) runPlanner() outcome {
 	if err := c.decide(store.Charge); err != nil {
 		return c.unavailable(err)
 	}
@@ -135,7 +139,7 @@ func (c *call) decide(mode store.Mode) error {
 	c.planner.plan(c, mode)
 	for len(c.ops) > 0 && (len(c.errors) == 0 || mode == store.Peek && c.firstInvalid() == nil) {
 		c.results = c.results[:len(c.ops)]
-		if err := c.guard.store.Decide(c.storeContext(), c.ops, c.results, mode); err != nil {
+		if err := c.ask(mode); err != nil {
 			return err
 		}
 		if !c.planner.review(c) {

@@ -99,8 +99,17 @@ func Monthly(n, day int, loc *time.Location) Limit {
 // does not queue, and its denials guess that a second will be enough.
 func InFlight(n int) Limit {
 	var faults problems.List
-	spec := limits.InFlight(&faults, n)
+	spec := limits.InFlight(&faults, n, 0)
 	return checked("InFlight", n, spec, faults)
+}
+
+// InFlightQueue is [InFlight], but up to queue requests or reservations for each key wait for
+// slots on each instance, in order. A waiter holds no other rule's charge or slot. With a
+// queue of zero it is InFlight.
+func InFlightQueue(n, queue int) Limit {
+	var faults problems.List
+	spec := limits.InFlight(&faults, n, queue)
+	return checked("InFlightQueue", n, spec, faults)
 }
 
 // Unlimited admits everything.
@@ -187,6 +196,7 @@ func (l Limit) holdsSlots() bool { return l.spec.Kind == algo.InFlight }
 //	10000/month from day 15 America/New_York
 //	500/day calendar Europe/Berlin
 //	10 in-flight
+//	10 in-flight queue 50
 //	unlimited
 //	blocked
 //

@@ -117,24 +117,29 @@ func (l *Limiter) decideNow(ctx context.Context, key string, n int, mode store.M
 	return decisionOf(l.limit, &r), err
 }
 
-// decideRegardless decides even if ctx has ended or the limit is Blocked: an error there could let a
-// careless caller through. A deadline that is still ahead bounds the wait for a server.
+// decideRegardless decides even if ctx has ended or the limit is Blocked: an error there could let a careless caller through.
 func (l *Limiter) decideRegardless(ctx context.Context, key string, op store.Op, mode store.Mode) (store.Result, error) {
 	if op.Limit.Kind == algo.Blocked && op.Cost >= 0 {
 		return store.Result{}, nil
 	}
-	if !l.shared || mode == store.Peek || ctx.Done() == nil {
-		return l.decide(ctx, key, op, mode)
-	}
-	deadline, ok := ctx.Deadline()
-	ok = ok && ctx.Err() == nil
-	ctx = context.WithoutCancel(ctx)
-	if ok {
+	if mode != store.Peek {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
+		ctx, cancel = l.regardless(ctx)
 		defer cancel()
 	}
 	return l.decide(ctx, key, op, mode)
+}
+
+// regardless returns a context that charges even if ctx has ended, as memory does.
+// A deadline that is still ahead bounds the wait for a server.
+func (e *engine) regardless(ctx context.Context) (context.Context, context.CancelFunc) {
+	if !e.shared || ctx.Done() == nil {
+		return ctx, func() {}
+	}
+	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil {
+		return context.WithDeadline(context.WithoutCancel(ctx), deadline)
+	}
+	return context.WithoutCancel(ctx), func() {}
 }
 
 // buffer is the memory that a limiter's call would otherwise allocate.

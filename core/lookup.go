@@ -37,6 +37,13 @@ type Client struct {
 	Named map[string]string `json:"named,omitempty"`
 }
 
+func (c Client) check() error {
+	if strings.TrimSpace(c.Address) != "" && !keys.ParseClientAddress(c.Address).IsValid() {
+		return fmt.Errorf("weir: %.64q is not an IP address", c.Address)
+	}
+	return nil
+}
+
 // Standing is how a client stands under one rule.
 type Standing struct {
 	Rule   string
@@ -171,8 +178,8 @@ func (m *match) allMembers() bool { return m.Key == nil }
 
 func (g *Guard) find(c Client, rules []*rule) (found []match, _ error) {
 	client := keys.Client(c)
-	if strings.TrimSpace(c.Address) != "" && !keys.ParseClientAddress(c.Address).IsValid() {
-		return nil, fmt.Errorf("weir: %.64q is not an IP address", c.Address)
+	if err := c.check(); err != nil {
+		return nil, err
 	}
 	for _, r := range rules {
 		given, global := r.key.Find(client), r.key.Find(keys.Client{})

@@ -130,8 +130,8 @@ func WithLogger(logger *slog.Logger) Option {
 	}}
 }
 
-// WithMaxWait is the longest that a guard delays a request in a [LeakyBucket]'s
-// queue, 30 s by default, and never over half of an http.Server's WriteTimeout. A
+// WithMaxWait is the longest that a guard delays a request in a [LeakyBucket] or an
+// [InFlightQueue], 30 s by default, and never over half of an http.Server's WriteTimeout. A
 // request that would wait longer gets a 429.
 func WithMaxWait(d time.Duration) Option {
 	return Option{"WithMaxWait", requests, func(s *settings, faults *problems.List) {

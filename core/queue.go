@@ -22,7 +22,7 @@ func serverOf(ctx context.Context) *http.Server {
 // longestWait is how long the request may queue. net/http's WriteTimeout runs from
 // the request's arrival, so half of it is kept for the handler. fasthttp's starts after the handler.
 func (c *call) longestWait() time.Duration {
-	ctx := c.req.Context()
+	ctx := c.callerContext()
 	longest := min(c.guard.maxWait, wait.TimeLeft(ctx))
 	if server := serverOf(ctx); server != nil && server.WriteTimeout > 0 {
 		longest = min(longest, server.WriteTimeout/2)
@@ -39,16 +39,40 @@ func (c *call) mayQueue(r *rule) bool {
 	return c.guard.queue == nil && !slices.ContainsFunc(c.ops, func(op store.Op) bool { return op.MaxWait > 0 && !op.Optional })
 }
 
+// ask has the store answer the ops. A request first waits for any slots that it may queue for.
+func (c *call) ask(mode store.Mode) error {
+	for i := range c.ops {
+		if mode == store.Charge && wait.MayWaitForSlots(&c.ops[i]) {
+			return c.takeSlots()
+		}
+	}
+	return c.guard.store.Decide(c.storeContext(), c.ops, c.results, mode)
+}
+
+func (c *call) takeSlots() error {
+	ctx := c.callerContext()
+	return c.guard.queues.TakeSlots(ctx, &wait.SlotRequest{
+		Ops: c.ops, Results: c.results,
+		Ask: func(mode store.Mode) error { return c.guard.store.Decide(c.storeContext(), c.ops, c.results, mode) },
+		Deadline: func() time.Time {
+			deadline := time.Now().Add(c.longestWait())
+			c.readBody(ctx)
+			return deadline
+		},
+	})
+}
+
 // wait sleeps until an admitted request's turn, and takes the wait off each result's Reset.
 // If the request's context ends first, it refunds the request.
 func (c *call) wait() error {
 	for i := range c.ops {
 		queued := &c.results[i]
-		if queued.Wait == 0 || !c.binds(i) {
+		if queued.Wait == 0 || !c.binds(i) || c.ops[i].Limit.QueuesForSlots() { // that wait is over
 			continue
 		}
-		ctx := c.req.Context()
-		c.readBody(ctx, queued)
+		ctx := c.callerContext()
+		took := int64(c.readBody(ctx))
+		queued.Now, queued.Wait, queued.Reset = queued.Now+took, max(queued.Wait-took, 0), max(queued.Reset-took, 0)
 		err := ctx.Err()
 		if queued.Wait > 0 { // or else its turn came while the body was read
 			err = c.guard.queues.AwaitTurn(ctx, &c.ops[i], queued)
@@ -71,12 +95,11 @@ func (c *call) wait() error {
 //
 // A body of undeclared length is left alone. It may be a stream that awaits the
 // handler's answer, and a read cannot be given up without losing the connection.
-func (c *call) readBody(ctx context.Context, queued *store.Result) {
+func (c *call) readBody(ctx context.Context) (took time.Duration) {
 	if serverOf(ctx) == nil || c.req.Header("Content-Length") == "" {
-		return
+		return 0
 	}
 	start := time.Now()
 	_, _ = c.req.src.PeekBody(maxQueuedBody) // the handler meets any error in its own read
-	took := int64(time.Since(start))
-	queued.Now, queued.Wait, queued.Reset = queued.Now+took, max(queued.Wait-took, 0), max(queued.Reset-took, 0)
+	return time.Since(start)
 }

@@ -6,9 +6,11 @@ import (
 	"log/slog"
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/weir-go/weir/internal/background"
 	"github.com/weir-go/weir/internal/store"
+	"github.com/weir-go/weir/internal/wait"
 )
 
 // Reservation is a [Limiter]'s decision on a charge that can still be changed.
@@ -20,14 +22,15 @@ type Reservation struct {
 }
 
 // Reserve charges key an estimate, which the caller corrects once it knows the
-// true cost. Like [Limiter.AllowN] it never waits, and a denial is not an error.
+// true cost. Like [Limiter.AllowN] it does not wait, and a denial is not an error.
 //
 // An estimate of zero is admitted only while a unit is left. Under [InFlight],
-// the reservation holds that many slots until it is settled.
+// the reservation holds that many slots until it is settled. Under [InFlightQueue]
+// it waits for them: a full queue is a denial, and if ctx ends first, the error is ctx's.
 func (l *Limiter) Reserve(ctx context.Context, key string, estimate int) (*Reservation, error) {
 	op := store.Op{Target: store.Target{Limit: l.limit, Key: []byte(key)}, Cost: int64(estimate)}
 	op.AllowDebit()
-	result, err := l.decideRegardless(ctx, key, op, store.Charge)
+	result, err := l.reserve(ctx, key, op)
 	r := new(Reservation)
 	if err == nil || errors.Is(err, ErrCostTooHigh) {
 		r.Decision = decisionOf(l.limit, &result)
@@ -36,8 +39,36 @@ func (l *Limiter) Reserve(ctx context.Context, key string, estimate int) (*Reser
 		r.open = new(reservation)
 		r.open.record(&l.engine, []store.Op{op}, []store.Result{result}, nil)
 	}
-	l.notify(ctx, key, &result, 0, err)
+	var waited time.Duration
+	if result.Allowed {
+		waited = time.Duration(result.Wait)
+	}
+	l.notify(ctx, key, &result, waited, err)
 	return r, err
+}
+
+func (l *Limiter) reserve(ctx context.Context, key string, op store.Op) (store.Result, error) {
+	if !wait.MayWaitForSlots(&op) {
+		return l.decideRegardless(ctx, key, op, store.Charge)
+	}
+	req := wait.SlotRequest{Ops: []store.Op{op}, Results: make([]store.Result, 1)}
+	req.Ask = func(mode store.Mode) (err error) {
+		req.Results[0], err = l.decideRegardless(ctx, key, req.Ops[0], mode)
+		return err
+	}
+	err := l.queues.TakeSlots(ctx, &req)
+	if err == nil && !req.Results[0].Allowed {
+		err = expired(ctx)
+	}
+	return req.Results[0], err
+}
+
+// expired is ctx's error if its deadline has passed, even if its timer has yet to fire.
+func expired(ctx context.Context) error {
+	if wait.TimeLeft(ctx) == 0 {
+		return context.DeadlineExceeded
+	}
+	return nil
 }
 
 // Settle makes cost the final one. Less than the estimate is a refund. More is
@@ -108,5 +139,8 @@ func (r *reservation) apply(ctx context.Context) error {
 		ctx = context.WithoutCancel(ctx)
 	}
 	_, err := r.engine.store.Adjust(ctx, changes)
+	for i := range changes {
+		r.engine.queues.SlotsFreed(&changes[i].Target)
+	}
 	return err
 }

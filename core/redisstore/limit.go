@@ -32,7 +32,7 @@ func limitOf(limit *store.Limit) *scriptLimit {
 	if !ok {
 		known = newScriptLimit(limit.Spec)
 		if limit != limit.Rule.Default {
-			known.tier = limits.Format(limit.Spec)
+			known.tier = limits.Format(limit.Stored())
 		}
 		limit.Prepared.Store(known)
 	}

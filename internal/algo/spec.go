@@ -45,7 +45,7 @@ type Spec struct {
 	Kind Kind
 	N    int64
 	Per  int64
-	// Size is a bucket's burst, capacity or queue. Windows have none.
+	// Size is a bucket's burst, capacity or queue. Windows have none, and InFlight may have a queue.
 	// A calendar keeps the number of its [Periods] here.
 	Size int64
 }
@@ -69,6 +69,7 @@ func (s Spec) Capacity() int64 {
 // Shape is the part of a limit that gives its state meaning. Limits of one
 // shape share state, so a window keeps its usage when only N changes.
 func (s Spec) Shape() Spec {
+	s = s.Stored()
 	if !s.Kind.IsBucket() {
 		s.N = 0
 	}
@@ -87,6 +88,17 @@ func (s Spec) UnitsIn(span int64) int64 {
 
 // Queues reports whether the limit delays callers to keep a pace.
 func (s Spec) Queues() bool { return s.Kind == LeakyBucket }
+
+// QueuesForSlots reports whether callers wait when an InFlight limit is full.
+func (s Spec) QueuesForSlots() bool { return s.Kind == InFlight && s.Size > 0 }
+
+// Stored is the limit as a server knows it. A queue for slots is each instance's own affair.
+func (s Spec) Stored() Spec {
+	if s.Kind == InFlight {
+		s.Size = 0
+	}
+	return s
+}
 
 // Stateless reports whether the limit's answer is always the same, so that no store is asked.
 func (s Spec) Stateless() bool { return s.Kind == Unlimited || s.Kind == Blocked }

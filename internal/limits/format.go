@@ -13,6 +13,9 @@ func Format(s algo.Spec) string {
 	case 0, algo.Unlimited, algo.Blocked:
 		return s.Kind.String()
 	case algo.InFlight:
+		if s.QueuesForSlots() {
+			return fmt.Sprintf("%d %v queue %d", s.N, s.Kind, s.Size)
+		}
 		return fmt.Sprintf("%d %v", s.N, s.Kind)
 	case algo.Calendar:
 		return formatCalendar(s.N, s.Periods())

@@ -34,9 +34,12 @@ func New(faults *problems.List, kind algo.Kind, n int, per time.Duration, size i
 }
 
 // InFlight returns a limit on units held at once. Its Per is the wait that a denial suggests.
-func InFlight(faults *problems.List, n int) algo.Spec {
+func InFlight(faults *problems.List, n, queue int) algo.Spec {
+	if queue < 0 || queue > maxCount {
+		faults.Addf("queue must be from 0 to %d, not %d", maxCount, queue)
+	}
 	checkCount(faults, "n", n)
-	return algo.Spec{Kind: algo.InFlight, N: int64(n), Per: int64(time.Second)}
+	return algo.Spec{Kind: algo.InFlight, N: int64(n), Per: int64(time.Second), Size: int64(queue)}
 }
 
 func checkCount(faults *problems.List, name string, n int) {

@@ -84,9 +84,8 @@ func (p *parser) limit(faults *problems.List) algo.Spec {
 	}
 	n := p.count("a count, as in 100/min")
 	p.accept("r", "req", "reqs", "request", "requests")
-	switch dropJoiners.Replace(strings.Join(p.tokens, "")) {
-	case "inflight", "inflightrequests", "concurrent", "concurrentrequests":
-		return InFlight(faults, n)
+	if queue, ok := p.inFlight(); ok {
+		return InFlight(faults, n, queue)
 	}
 	if p.accept("/", "per") == "" {
 		p.expected(`"/" or "per" after the count, or "in-flight" and the end`)
@@ -97,6 +96,26 @@ func (p *parser) limit(faults *problems.List) algo.Spec {
 	per := p.span()
 	kind, size := p.algorithm(n)
 	return New(faults, kind, n, per, size)
+}
+
+// inFlight reads the rest if that is "in-flight", with or without a queue.
+func (p *parser) inFlight() (queue int, ok bool) {
+	words := slices.Index(p.tokens, "queue")
+	if words < 0 {
+		words = len(p.tokens)
+	}
+	name := dropJoiners.Replace(strings.Join(p.tokens[:words], ""))
+	if !slices.Contains([]string{"inflight", "inflightrequests", "concurrent", "concurrentrequests"}, name) {
+		return 0, false
+	}
+	p.skip(words)
+	if p.accept("queue") != "" {
+		queue = p.count("a count after queue")
+	}
+	if len(p.tokens) > 0 {
+		p.expected("the end")
+	}
+	return queue, true
 }
 
 func (p *parser) count(what string) int {

@@ -14,13 +14,13 @@ import (
 // that, the key may have been reset or refunded elsewhere.
 const denialLifetime = 100 * time.Millisecond
 
-// lists has a waitList for each key of a window that somebody is waiting on.
+// lists has a waitList for each key that somebody is waiting on.
 type lists struct {
 	mu    sync.Mutex // also guards each list
 	byKey map[string]*waitList
 }
 
-// waitList is the callers who wait on one key of a window. A window cannot promise a
+// waitList is the callers who wait on one key of a window, or for its slots. Neither can promise a
 // later turn, so they must ask again. They do so in order, and only as many at once
 // as the last answer had room for, so the store's load follows the admissions.
 type waitList struct {
@@ -29,12 +29,14 @@ type waitList struct {
 	waiting   list.List // of *windowWaiter, by arrival
 	deadlines deadlines
 	arrivals  int
+	// members counts those who have joined and not left, and units is their cost.
+	members, units int64
 	// asking is the cost of those who are asking the store, and room is its last Remaining.
 	asking, room int64
 	denial       lastDenial
 	// timer lets the list ask again when the denial has run out.
 	timer *time.Timer
-	// resets counts the key's resets on this instance.
+	// resets counts the key's resets and releases on this instance.
 	resets int
 }
 
@@ -105,6 +107,26 @@ func (g *Gate) waitForWindow(ctx context.Context, key string, cost int64) (r sto
 func (ls *lists) join(key string, w *windowWaiter, now int64) *waitList {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	return ls.add(key, w, now)
+}
+
+// joinUnlessFull returns nil if the list has its most members, unless the free units cover them all and w too.
+func (ls *lists) joinUnlessFull(key string, w *windowWaiter, most, free int64) *waitList {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l := ls.byKey[key]; l != nil && l.members >= most && l.units+w.cost > free {
+		return nil
+	}
+	return ls.add(key, w, 0)
+}
+
+func (ls *lists) has(key string) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	return ls.byKey[key] != nil
+}
+
+func (ls *lists) add(key string, w *windowWaiter, now int64) *waitList {
 	l := ls.byKey[key]
 	if l == nil {
 		l = &waitList{lists: ls, key: key}
@@ -116,7 +138,7 @@ func (ls *lists) join(key string, w *windowWaiter, now int64) *waitList {
 	if now-l.denial.at > int64(denialLifetime) {
 		l.denial = lastDenial{}
 	}
-	l.arrivals++
+	l.arrivals, l.members, l.units = l.arrivals+1, l.members+1, l.units+w.cost
 	w.arrival, w.element = l.arrivals, l.waiting.PushBack(w)
 	l.deadlines.add(w)
 	l.refuseIfLate(w)
@@ -164,6 +186,7 @@ func (l *waitList) answered(w *windowWaiter, r *store.Result, now int64) {
 func (l *waitList) leave(w *windowWaiter) (unread *store.Result) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.members, l.units = l.members-1, l.units-w.cost
 	if w.asking {
 		l.asking -= w.cost
 	} else if w.element != nil {

@@ -11,7 +11,8 @@ import (
 	"github.com/weir-go/weir/internal/store"
 )
 
-// Queues has a queue for each key of a bucket in which this instance has places.
+// Queues has a queue for each key of a bucket in which this instance has places,
+// and a wait list for each key whose slots are awaited.
 type Queues struct {
 	Store store.Store
 	// Log is for errors that no request is there to take.
@@ -19,6 +20,8 @@ type Queues struct {
 
 	mu    sync.Mutex // also guards each queue
 	byKey map[queueKey]*queue
+
+	slots lists
 }
 
 type queueKey struct {

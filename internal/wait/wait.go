@@ -2,7 +2,8 @@
 //
 // A bucket can promise a later turn, so its callers are charged at once and sleep in
 // [Queues]. A window cannot, so its callers take turns to ask again. A [Gate] does
-// whichever its limit needs, and [Pauses] can hold callers in front of one.
+// whichever its limit needs, and [Pauses] can hold callers in front of one. Slots cannot
+// promise a turn either, so a [SlotRequest] waits as a window's callers do.
 package wait
 
 import (

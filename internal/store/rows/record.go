@@ -57,7 +57,7 @@ func prepare(limit *store.Limit) *prepared {
 	}
 	p = &prepared{shape: shapeOf(limit.Spec), tier: ownTier, algorithm: algo.NewNumeric(limit.Spec)}
 	if limit != limit.Rule.Default {
-		p.tier = limits.Format(limit.Spec)
+		p.tier = limits.Format(limit.Stored())
 	}
 	limit.Prepared.Store(p)
 	return p

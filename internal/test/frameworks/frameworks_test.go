@@ -21,6 +21,8 @@ func TestFiberWithOtherSettings(t *testing.T) {
 		"streamed bodies": {StreamRequestBody: true, DisablePreParseMultipartForm: true},
 	} {
 		start := func(l net.Listener, app suite.App) func() { return startFiberWith(config, l, app) }
-		t.Run(name, func(t *testing.T) { suite.Run(t, suite.Framework{Name: name, Start: start, Fasthttp: true, Lacks: fiberLacks}) })
+		t.Run(name, func(t *testing.T) {
+			suite.Run(t, suite.Framework{Name: name, Start: start, Fasthttp: true, Lacks: fiberLacks})
+		})
 	}
 }

@@ -63,6 +63,37 @@ var queues = []test{
 			s.statuses("200", s.read(http.ReadResponse(wire, nil)))
 		}
 	}},
+	{"a request waits for a slot, unless the queue is full", func(s *site) {
+		g, finish, replies := s.guard(behindProxy, core.InFlightQueue(1, 1)), make(chan struct{}), make(chan reply)
+		s.serveRoutes(post(func(x Exchange) {
+			<-finish
+			x.Send(http.StatusOK, x.Body())
+		}, g))
+		send := func() { replies <- s.do(http.MethodPost, "/", strings.NewReader("kept")) }
+		go send()
+		s.awaitLeft(g, 0)
+		go send()
+		go send()
+		denied := <-replies
+		testkit.Equal(s, "the third request", fmt.Sprint(denied.status, " ", denied.header.Get("Retry-After"), " ", denied.header.Get("RateLimit-Policy")),
+			`429 1 "default";q=1;qu="concurrent-requests"`)
+		close(finish)
+		testkit.Equal(s, "the bodies of the others", (<-replies).body+" "+(<-replies).body, "kept kept")
+		s.awaitLeft(g, 1)
+	}},
+	{"a client that hangs up gives up its wait for a slot", func(s *site) {
+		s.needNetHTTP()
+		g := s.guard(behindProxy, core.InFlightQueue(1, 1))
+		s.serveRoutes(post(hello, g))
+		holder, err := g.Reserve(s.Context(), core.Client{Address: "127.0.0.1"}, core.Costs{"default": 1})
+		testkit.NoError(s, err)
+		for range 2 { // the second finds room in the queue
+			conn, wire := s.startPost("Content-Length: 10\r\n\r\n0123456789")
+			testkit.NoError(s, conn.CloseWrite())
+			s.statuses("499", s.read(http.ReadResponse(wire, nil)))
+		}
+		testkit.NoError(s, holder.Release(s.Context()))
+	}},
 	{"a wait never outlasts the write timeout", func(s *site) {
 		timeout, want := 20*time.Second, "200 200 200 429"
 		if s.framework.Fasthttp { // its timeout starts after the handler
