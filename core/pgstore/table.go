@@ -141,13 +141,24 @@ func save(ctx context.Context, tx *sql.Tx, changed []rows.Row, queued bool) (inD
 	list, _ := json.Marshal(changed) // it has only strings and numbers
 	if queued {
 		literal := "convert_from(decode('" + base64.StdEncoding.EncodeToString(list) + "', 'base64'), 'UTF8')"
-		_, err = tx.ExecContext(ctx, strings.Replace(saveRows, "$1", literal, 1)+"; COMMIT; BEGIN") // the driver still has one to end
-		return err != nil, err
+		return commit(ctx, func() error {
+			_, err := tx.ExecContext(ctx, strings.Replace(saveRows, "$1", literal, 1)+"; COMMIT; BEGIN") // the driver still has one to end
+			return err
+		})
 	}
 	if _, err := tx.ExecContext(ctx, saveRows, string(list)); err != nil {
 		return false, err
 	}
-	err = tx.Commit()
+	return commit(ctx, tx.Commit)
+}
+
+// commit does not start once the deadline has passed, since a commit that was never sent would fail like one whose
+// reply was lost. It asks the clock, because after a pause of the process the context may not have ended yet.
+func commit(ctx context.Context, send func() error) (inDoubt bool, _ error) {
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+		return false, context.DeadlineExceeded
+	}
+	err := send()
 	return err != nil, err
 }
 
