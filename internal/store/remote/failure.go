@@ -9,7 +9,7 @@ import (
 
 var (
 	// ErrOverloaded fails a call that the server had no time for, while it answered others.
-	ErrOverloaded = errors.New("it is overloaded, and answers only some requests in time")
+	ErrOverloaded = errors.New("it has answered only some requests in time, so it is overloaded or has just stopped")
 	errOverdue    = errors.New("earlier shards used up the timeout")
 )
 
