@@ -129,7 +129,7 @@ func TestShardsAreNotSentAnUnansweredCostAfterAnHour(t *testing.T) {
 			in.meet(fakeserver.Fate{LosesReply: true})
 			testkit.NoError(in, in.debit(op, 5, store.ByStore))
 			in.fail(errDown)
-			time.Sleep(2 * time.Hour)
+			time.Sleep(75 * time.Minute) // by when a shard has forgotten the mark
 			in.heal()
 			time.Sleep(time.Second)
 			testkit.Equal(in, "stored and dropped", fmt.Sprint(in.stored(op), in.memory.Dropped()), want)

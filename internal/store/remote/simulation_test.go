@@ -100,7 +100,8 @@ func (s *simulation) network() func(fakeserver.Call) fakeserver.Fate {
 		case trouble == 3 || trouble == 4:
 			fate.LosesRequest, fate.LosesReply = trouble == 3, trouble == 4
 			if decides {
-				s.cutOff[call.Key[strings.Index(call.Key, "customer"):]]++
+				_, name, _ := strings.Cut(call.Key, "customer")
+				s.cutOff["customer"+name]++
 			}
 		}
 		return fate
@@ -287,7 +288,11 @@ func (s *simulation) audit() (differences []string) {
 
 func TestStoreHoldsWhatWasServed(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(30) {
+	seeds := uint64(30) // each kind of quota, on shards and not, with lost decisions and without
+	if testing.Short() {
+		seeds = 5
+	}
+	for seed := range seeds {
 		s := newSimulation(seed)
 		if differences := s.run(t); len(differences) > 0 {
 			t.Errorf("seed %d:\n%s", seed, strings.Join(differences, "\n"))
@@ -301,15 +306,13 @@ func TestSimulationCatchesFaults(t *testing.T) {
 		"a retry that counts twice": func(s *simulation) { s.server.IgnoresMarks = true },
 		"a backlog that is dropped": func(s *simulation) { s.maxKeys = 1 },
 	} {
-		caught := 0
-		for seed := range uint64(4) {
+		caught := false
+		for seed := uint64(0); seed < 4 && !caught; seed++ {
 			s := newSimulation(seed)
 			plant(s)
-			if len(s.run(t)) > 0 {
-				caught++
-			}
+			caught = len(s.run(t)) > 0
 		}
-		if caught == 0 {
+		if !caught {
 			t.Errorf("%s was not caught", fault)
 		}
 	}
