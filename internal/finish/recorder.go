@@ -76,6 +76,7 @@ func (r *Recorder) note(status int) {
 	}
 }
 
+// WriteHeader notes the status.
 func (r *Recorder) WriteHeader(status int) {
 	r.ResponseWriter.WriteHeader(status)
 	r.note(status)
@@ -102,6 +103,7 @@ func (r *Recorder) ReadFrom(src io.Reader) (int64, error) {
 	return n, err
 }
 
+// FlushError notes the 200 that a flush sends.
 func (r *Recorder) FlushError() error {
 	err := http.NewResponseController(r.ResponseWriter).Flush()
 	if err == nil {
@@ -110,6 +112,7 @@ func (r *Recorder) FlushError() error {
 	return err
 }
 
+// Push passes on an HTTP/2 push.
 func (r *Recorder) Push(target string, opts *http.PushOptions) error {
 	if p, ok := r.ResponseWriter.(http.Pusher); ok {
 		return p.Push(target, opts)

@@ -12,8 +12,9 @@ import (
 	"github.com/weir-go/weir/internal/test/suite"
 )
 
+func init() { gin.SetMode(gin.ReleaseMode) }
+
 func startGin(l net.Listener, app suite.App) (stop func()) {
-	gin.SetMode(gin.ReleaseMode)
 	router := gin.New()
 	router.Use(func(c *gin.Context) { app.Before(overGin(c)) })
 	if app.OnError != nil {
