@@ -26,6 +26,9 @@ type call struct {
 	results []store.Result
 	// errors stop the request, and dryRunErrors are only reported. Both are in rule order.
 	errors, dryRunErrors []ruleError
+	// planError is the first failure of a Plan. It stops the request once the other rules have decided.
+	planError ruleError
+	planned   plannedKey
 	// unlimited is the limits that admit everything. Only a peek lists them.
 	unlimited []*ruleLimit
 	// challenger is the rule that admits the request only with a challenge, if one does.
@@ -79,7 +82,7 @@ func (c *call) answer(response headers.Response, customStop bool) (answer Answer
 		defer c.refundIfAbandoned()
 	}
 	out := c.run()
-	if g.observed() || len(c.errors)+len(c.dryRunErrors) > 0 {
+	if g.observed() || len(c.errors)+len(c.dryRunErrors) > 0 || c.planError.err != nil {
 		c.notify(out)
 	}
 	if out.verdict != admitted {
@@ -98,6 +101,7 @@ func (c *call) answer(response headers.Response, customStop bool) (answer Answer
 // run is a request's whole path: plan, decide, wait, outcome.
 func (c *call) run() outcome {
 	c.limits, c.ops, c.errors, c.dryRunErrors, c.challenger = c.limits[:0], c.ops[:0], c.errors[:0], c.dryRunErrors[:0], nil
+	c.planError.err = nil
 	if c.skipped() {
 		return outcome{verdict: admitted, decisive: -1}
 	}
@@ -117,6 +121,10 @@ func (c *call) runPlanner() outcome {
 	}
 	if longest := c.longestDenial(); longest >= 0 {
 		return outcome{verdict: denied, decisive: longest}
+	}
+	if c.planError.err != nil {
+		c.addError(c.planError)
+		return outcome{unavailable, -1, &c.errors[0]}
 	}
 
 	c.charged = true

@@ -17,13 +17,15 @@ import (
 // Limiter applies one [Limit] to each key. For one shared limit, use the key "".
 // It is safe for concurrent use, keeps no goroutine running and needs no closing.
 type Limiter struct {
-	engine
+	*limiterFamily
 	limit *store.Limit
+	// err is set if [Limiter.For] was given a wrong limit, which is then Blocked.
+	err error
 	// direct says that Allow can go straight to the table in memory.
 	direct bool
-	// pauses is nil until a [Pacer] needs it.
-	pauses atomic.Pointer[wait.Pauses]
 	gate   *wait.Gate
+	// instead is the limiter that [Limiter.SetLimit] has put in this one's place.
+	instead atomic.Pointer[Limiter]
 }
 
 // NewLimiter returns a limiter. It panics if the limit or an option is wrong.
@@ -36,23 +38,19 @@ func NewLimiter(limit Limit, opts ...Option) *Limiter {
 	s.checkDeclared(&faults, "the limit", limit)
 	faults.Check("core.NewLimiter")
 
-	l := &Limiter{direct: s.sharedStore == nil && !limit.spec.Stateless() && !limit.holdsSlots()}
-	l.start(s)
-	l.limit = store.NewRule(l.memory, defaultRule, limit.spec, nil).Default
-	l.limit.Rule.AllowEstimates()
-	l.gate = &wait.Gate{Queues: l.queues, Limit: l.limit, Memory: l.memory, Decide: l.decide}
-	return l
+	return newLimiterFamily(s, limit.spec).own
 }
 
 // Allow is AllowN with a cost of one.
 func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
+	l = l.current()
 	if !l.direct || l.observed() {
 		return l.decideNow(ctx, key, 1, store.Charge)
 	}
 	// A Decision is too large to stay in registers, and each function that it
 	// passed through would add a sixth to this call. Without a MaxWait, only a denial has a Wait.
-	v, _ := l.limit.Counter.Take(l.memory.HashString(key), algo.Request{Cost: 1, Charge: true})
-	if !v.Allowed && l.limit.HasEstimates() {
+	v, _, ok := l.limit.Take(l.memory.HashString(key), algo.Request{Cost: 1, Charge: true})
+	if !ok || !v.Allowed && l.limit.HasEstimates() {
 		return l.decideNow(ctx, key, 1, store.Charge)
 	}
 	return Decision{
@@ -68,9 +66,10 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 // [ErrCostTooHigh]. With any error, the Decision is not Allowed.
 // An [InFlight] limit takes only [Limiter.Reserve].
 func (l *Limiter) AllowN(ctx context.Context, key string, n int) (Decision, error) {
+	l = l.current()
 	if limit := l.limit; l.direct && !l.observed() && uint64(n) <= uint64(limit.Capacity) {
-		v, _ := limit.Counter.Take(l.memory.HashString(key), algo.Request{Cost: int64(n), Charge: true})
-		if v.Allowed || !limit.HasEstimates() {
+		v, _, ok := limit.Take(l.memory.HashString(key), algo.Request{Cost: int64(n), Charge: true})
+		if ok && (v.Allowed || !limit.HasEstimates()) {
 			return Decision{
 				Allowed: v.Allowed, Limit: int(limit.Capacity), Remaining: int(v.Remaining),
 				RetryAfter: time.Duration(v.Wait), ResetAfter: time.Duration(v.Reset),
@@ -83,13 +82,13 @@ func (l *Limiter) AllowN(ctx context.Context, key string, n int) (Decision, erro
 // Peek returns key's standing and charges nothing. Allowed and RetryAfter are
 // for a cost of one.
 func (l *Limiter) Peek(ctx context.Context, key string) (Decision, error) {
-	return l.decideNow(ctx, key, 1, store.Peek)
+	return l.current().decideNow(ctx, key, 1, store.Peek)
 }
 
-// Reset gives key its whole allowance back. It fails with [ErrUnavailable] while
-// a shared store is out.
+// Reset gives key its whole allowance back, under every limit. It fails with [ErrUnavailable]
+// while a shared store is out.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
-	limits := []*store.Limit{l.limit}
+	limits := []*store.Limit{l.own.limit}
 	if p := l.pauses.Load(); p != nil {
 		limits = append(limits, p.Limits()...)
 	}
@@ -97,7 +96,7 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 	for i, limit := range limits {
 		changes[i] = store.Adjustment{Kind: store.Reset, Target: store.Target{Limit: limit, Key: []byte(key)}}
 	}
-	defer l.gate.Wake(key)
+	defer l.current().gate.Wake(key)
 	_, err := l.store.Adjust(ctx, changes)
 	return err
 }
@@ -119,6 +118,9 @@ func (l *Limiter) decideNow(ctx context.Context, key string, n int, mode store.M
 
 // decideRegardless decides even if ctx has ended or the limit is Blocked: an error there could let a careless caller through.
 func (l *Limiter) decideRegardless(ctx context.Context, key string, op store.Op, mode store.Mode) (store.Result, error) {
+	if l.err != nil {
+		return store.Result{}, l.err
+	}
 	if op.Limit.Kind == algo.Blocked && op.Cost >= 0 {
 		return store.Result{}, nil
 	}

@@ -17,6 +17,9 @@ func (c *call) notify(out outcome) {
 	for i := range c.dryRunErrors {
 		c.notifyOfError(&c.dryRunErrors[i], out)
 	}
+	if e := &c.planError; e.err != nil && (out.cause == nil || !errors.Is(out.cause.err, errPlan)) {
+		c.notifyOfError(e, out)
+	}
 	for i := range c.errors {
 		if e := &c.errors[i]; e == out.cause || out.verdict == tooCostly {
 			c.notifyOfError(e, out)
@@ -56,7 +59,7 @@ func (c *call) notifyOfError(e *ruleError, out outcome) {
 			result := neverAdmitted(c.results[i])
 			event.Decision = decisionOf(e.limit.Limit, &result)
 		}
-	case !c.canceled(e) && (!event.Decisive || out.verdict != unavailable):
+	case !c.canceled(e) && (!event.Decisive || out.verdict != unavailable || errors.Is(e.err, errPlan)):
 		r.errorLog.Do(func() {
 			c.guard.log(slog.LevelError, "a rule could not be applied to a request",
 				slog.String("rule", r.Name), slog.Bool("dry_run", r.DryRun), slog.Any("error", e.err))

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,7 +14,7 @@ import (
 // charges nothing, and observers hear of no decision. Each adapter's Request makes
 // its argument.
 //
-// It fails if a key function does, or if the store fails closed. A dry run whose
+// It fails if a key function or a Plan does, or if the store fails closed. A dry run whose
 // key fails is left out. A login's site never denies, so it is Allowed even with nothing left.
 func (g *Guard) Peek(req Request) ([]Standing, error) {
 	if req.src == nil {
@@ -25,7 +26,7 @@ func (g *Guard) Peek(req Request) ([]Standing, error) {
 		return nil, nil
 	}
 	err := c.decide(store.Peek)
-	if e := c.firstInvalid(); e != nil {
+	if e := cmp.Or(c.firstInvalid(), &c.planError); e.err != nil {
 		return nil, fmt.Errorf("weir: rule %q: %w", e.limit.rule.Name, e.err)
 	}
 	if err != nil {

@@ -28,6 +28,9 @@ func (rulePlanner) plan(c *call, mode store.Mode) {
 		if !skipped {
 			limit = c.limitOf(r)
 		}
+		if limit == nil {
+			continue
+		}
 		if limit.policy != nil {
 			c.quota.Policies = append(c.quota.Policies, limit.policy)
 		}
@@ -68,6 +71,9 @@ func (rulePlanner) plan(c *call, mode store.Mode) {
 			}
 		}
 	}
+	if c.planError.err != nil {
+		c.chargeOnlyRates()
+	}
 }
 
 func (rulePlanner) review(*call) bool { return false }
@@ -77,16 +83,11 @@ func (rulePlanner) admit(c *call, answer Answer, _ headers.Response) Answer {
 	return answer
 }
 
-// limitOf returns the limit that the request is under: the rule's own, or a tier.
-func (c *call) limitOf(r *rule) *ruleLimit {
-	if r.LimitFor == nil {
-		return r.own
-	}
-	return r.tierOf(c.req)
-}
-
 // keyFor reads a rule's key, or else the request's address. Rules with one key share one reading of it.
 func (c *call) keyFor(r *rule) (key []byte, scope keys.Scope, err error) {
+	if r.Plan != nil && c.planned.rule == r {
+		return c.planned.key, c.planned.scope, c.planned.err
+	}
 	for i, earlier := range c.limits {
 		if earlier.rule.key == r.key {
 			return c.ops[i].Key, c.ops[i].Scope, nil

@@ -28,6 +28,7 @@ type Reservation struct {
 // the reservation holds that many slots until it is settled. Under [InFlightQueue]
 // it waits for them: a full queue is a denial, and if ctx ends first, the error is ctx's.
 func (l *Limiter) Reserve(ctx context.Context, key string, estimate int) (*Reservation, error) {
+	l = l.current()
 	op := store.Op{Target: store.Target{Limit: l.limit, Key: []byte(key)}, Cost: int64(estimate)}
 	op.AllowDebit()
 	result, err := l.reserve(ctx, key, op)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,9 +32,13 @@ type Rule struct {
 	Cost func(Request) int
 	// Skip picks requests that this rule neither counts nor denies.
 	Skip func(Request) bool
-	// LimitFor picks a request's limit, for tiers. The zero Limit means the
-	// rule's own. It may return any number of distinct limits. An n of zero is
-	// [Blocked], and any other wrong limit is a logged 500.
+	// Plan picks the limit from who is counted: the Client holds the rule's key, or the
+	// address of a request that lacks it. The zero Limit means the rule's own, and is the
+	// answer for an unknown key. An n of zero is [Blocked], and any other wrong limit is a logged 500.
+	// Weir does not cache it. After an error the request gets a logged 503, unless a
+	// rule that is no quota and has no Settle denies it.
+	Plan func(context.Context, Client) (Limit, error)
+	// LimitFor is in place of Plan, for a limit that depends on the request.
 	LimitFor func(Request) Limit
 	// DryRun makes the rule count and report to observers, but never deny,
 	// delay or show in a response.
@@ -92,9 +97,9 @@ type rule struct {
 	key *keys.Def
 	// shownAs is the name that clients are told.
 	shownAs string
-	// own is Rule.Limit, as opposed to a tier from LimitFor.
+	// own is Rule.Limit, as opposed to a tier from Plan or LimitFor.
 	own *ruleLimit
-	// tiers is nil without LimitFor.
+	// tiers is nil unless the rule has any.
 	tiers *memory.Cache[*ruleLimit]
 
 	errorLog throttle.Throttle
@@ -121,6 +126,9 @@ func checkRules(faults *problems.List, rules []Rule, s *settings) {
 			faults.Addf("%s: Limit is missing; make one with a constructor such as core.TokenBucket", label)
 		}
 		s.checkDeclared(faults, label+": Limit", r.Limit)
+		if r.Plan != nil && r.LimitFor != nil {
+			faults.Addf("%s: Plan and LimitFor both pick the limit; keep one", label)
+		}
 		r.Penalty.check(faults, label+": Penalty", r.Key)
 		if r.Settle != nil && r.Limit.holdsSlots() {
 			faults.Addf("%s: Settle does not apply to an InFlight limit, whose slots are always given back; remove Settle, or move it to another rule", label)
@@ -156,8 +164,10 @@ func checkUserKeys(faults *problems.List, earlier []*rule, rules []Rule) {
 
 func (r *Rule) queues() bool { return r.Limit.spec.Queues() && !r.DryRun }
 
+func (r *Rule) tiered() bool { return r.Plan != nil || r.LimitFor != nil }
+
 func (r *Rule) simple() bool {
-	return r.Cost == nil && r.Skip == nil && r.LimitFor == nil && !r.DryRun && r.Penalty == (Penalty{}) &&
+	return r.Cost == nil && r.Skip == nil && !r.tiered() && !r.DryRun && r.Penalty == (Penalty{}) &&
 		r.Settle == nil && !r.queues() && !r.Limit.spec.Stateless() && !r.Limit.holdsSlots()
 }
 
@@ -165,7 +175,7 @@ func (r *Rule) simple() bool {
 func (g *Guard) newRule(config Rule) *rule {
 	r := &rule{Rule: config, key: config.Key.def(), shownAs: config.Name}
 	newStoreRule := store.NewRule
-	if r.LimitFor != nil {
+	if r.tiered() {
 		newStoreRule = store.NewTieredRule
 		r.tiers = memory.NewCache(g.memory, func(spec algo.Spec) *ruleLimit {
 			if spec == r.own.Spec {
@@ -175,13 +185,14 @@ func (g *Guard) newRule(config Rule) *rule {
 		})
 	}
 	r.own = g.newRuleLimit(r, newStoreRule(g.memory, r.Name, r.Limit.spec, r.Penalty.algorithm()).Default)
+	r.own.Rule.MovesBuckets = r.Plan != nil
 	if r.Settle != nil {
 		r.own.Rule.AllowEstimates()
 	}
 	return r
 }
 
-// ruleLimit is a limit as one rule applies it: the rule's own, or a tier from LimitFor.
+// ruleLimit is a limit as one rule applies it: the rule's own, or a tier.
 // A tier may be dropped and made again at any time, so its address does not identify it.
 type ruleLimit struct {
 	*store.Limit
@@ -208,16 +219,4 @@ func (g *Guard) newRuleLimit(r *rule, limit *store.Limit) *ruleLimit {
 		l.policy = g.format.NewPolicy(r.Name, limit.Spec)
 	}
 	return l
-}
-
-// tierOf returns the limit that LimitFor picks for a request.
-func (r *rule) tierOf(req Request) *ruleLimit {
-	spec, err := r.LimitFor(req).given()
-	if err != nil {
-		return &ruleLimit{Limit: r.tiers.Get(Blocked().spec).Limit, rule: r, err: err}
-	}
-	if spec.Kind == 0 { // the zero Limit
-		return r.own
-	}
-	return r.tiers.Get(spec)
 }

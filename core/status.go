@@ -42,7 +42,7 @@ func (g *Guard) Status() Status {
 	all := g.allRules()
 	rules := make([]RuleStatus, len(all))
 	for i, r := range all {
-		rules[i] = RuleStatus{r.Name, r.key.Name, r.Limit, r.LimitFor != nil, r.DryRun, r.Penalty}
+		rules[i] = RuleStatus{r.Name, r.key.Name, r.Limit, r.tiered(), r.DryRun, r.Penalty}
 	}
 	s := g.status(rules)
 	g.finder.describe(&s)
@@ -51,7 +51,7 @@ func (g *Guard) Status() Status {
 
 // Status describes the limiter as one rule, named "default".
 func (l *Limiter) Status() Status {
-	return l.status([]RuleStatus{{Name: defaultRule, KeyedBy: "any", Limit: Limit{spec: l.limit.Spec}}})
+	return l.status([]RuleStatus{{Name: defaultRule, KeyedBy: "any", Limit: Limit{spec: l.current().limit.Spec}}})
 }
 
 func (e *engine) status(rules []RuleStatus) Status {

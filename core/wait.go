@@ -21,11 +21,22 @@ func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(c
 // If ctx ends during the wait, this instance's later waiters move up, and the
 // place at the end is given back unless another instance's waiter is behind it.
 func (l *Limiter) WaitN(ctx context.Context, key string, n int) error {
-	if l.limit.Kind == algo.InFlight {
-		l.notify(ctx, key, new(store.Result), 0, errNothingReleases)
-		return errNothingReleases
+	return l.wait(ctx, key, func(g *wait.Gate) (store.Result, time.Duration, error) { return g.Wait(ctx, key, int64(n)) })
+}
+
+// wait has a caller wait at the gate of the present limit, and tells observers.
+func (l *Limiter) wait(ctx context.Context, key string, at func(*wait.Gate) (store.Result, time.Duration, error)) (err error) {
+	l = l.current()
+	var r store.Result
+	var waited time.Duration
+	switch {
+	case l.err != nil:
+		err = l.err
+	case l.limit.Kind == algo.InFlight:
+		err = errNothingReleases
+	default:
+		r, waited, err = at(l.gate)
 	}
-	r, waited, err := l.gate.Wait(ctx, key, int64(n))
 	l.notify(ctx, key, &r, waited, err)
 	return err
 }
@@ -44,12 +55,12 @@ func NewPacer(l *Limiter) *Pacer {
 	var faults problems.List
 	if l == nil || l.limit == nil {
 		faults.Addf("the limiter is nil or the zero Limiter; make it with core.NewLimiter")
-	} else if l.limit.Kind == algo.InFlight {
+	} else if l.current().limit.Kind == algo.InFlight {
 		faults.Addf("the limit is InFlight, and a pacer would never release its slots; give it a rate, such as a LeakyBucket, and take slots with Limiter.Reserve")
 	}
 	faults.Check("core.NewPacer")
 	if l.pauses.Load() == nil {
-		l.pauses.CompareAndSwap(nil, wait.NewPauses(l.gate, l.shared))
+		l.pauses.CompareAndSwap(nil, wait.NewPauses(l.own.gate, l.shared))
 	}
 	return &Pacer{l, l.pauses.Load()}
 }
@@ -64,7 +75,5 @@ func (p *Pacer) Pause(ctx context.Context, key string, d time.Duration) error {
 // Wait is [Limiter.Wait], after any pause. A call that a pause overtakes in the
 // limiter's queue is held too, and charged again.
 func (p *Pacer) Wait(ctx context.Context, key string) error {
-	r, waited, err := p.pauses.Wait(ctx, key)
-	p.limiter.notify(ctx, key, &r, waited, err)
-	return err
+	return p.limiter.wait(ctx, key, func(g *wait.Gate) (store.Result, time.Duration, error) { return p.pauses.Wait(ctx, g, key) })
 }

@@ -35,7 +35,7 @@ func (t stringKey) key(read func(core.Source) (string, error)) core.Key {
 	return wrap(&def{Name: t.name, Scope: t.scope, Find: find, Read: func(src core.Source, b *keys.Buffer) error {
 		value, err := read(src)
 		if err == nil && value != "" {
-			b.Bytes = keys.AppendPart(b.Bytes, t.kind, t.source, value)
+			b.Add(t.kind, t.source, value)
 		}
 		return err
 	}})
@@ -46,7 +46,7 @@ func (t stringKey) valueIn(c keys.Client) string {
 	case keys.APIKey:
 		return c.APIKey
 	case keys.Bearer:
-		return cmp.Or(credentials(c.APIKey, "Bearer"), c.APIKey)
+		return cmp.Or(keys.Credentials(c.APIKey, "Bearer"), c.APIKey)
 	case keys.User:
 		return c.User
 	case keys.Route:
@@ -73,18 +73,8 @@ func APIKey(header string) core.Key {
 func Bearer() core.Key {
 	return stringKey{kind: keys.Bearer, name: "bearer"}.key(func(src core.Source) (string, error) {
 		line, _ := src.HeaderLine("Authorization", 0)
-		return credentials(line, "Bearer"), nil
+		return keys.Credentials(line, "Bearer"), nil
 	})
-}
-
-// credentials returns what follows the scheme in an Authorization line, or "".
-func credentials(line, scheme string) string {
-	line = strings.TrimSpace(line)
-	space := strings.IndexAny(line, " \t")
-	if space < 0 || !strings.EqualFold(line[:space], scheme) {
-		return ""
-	}
-	return strings.TrimSpace(line[space:])
 }
 
 // Route is the pattern that matched, such as "/users/{id}". Alone, it gives each

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -29,17 +30,43 @@ func (b *backend) Sharded() bool {
 var requests = sync.Pool{New: func() any { return new(request) }}
 
 func (b *backend) Decide(ctx context.Context, ops []store.Op, mode store.Mode) (remote.Reply, error) {
+	reply, err := b.decide(ctx, ops, mode, nil)
+	if !errors.Is(err, errMoving) {
+		return reply, err
+	}
+	moves, err := b.findMoves(ctx, ops)
+	if err != nil {
+		return remote.Reply{}, err
+	}
+	return b.decide(ctx, ops, mode, moves)
+}
+
+// decide fails with errMoving if it needs moves and has none.
+func (b *backend) decide(ctx context.Context, ops []store.Op, mode store.Mode, moves []keyMove) (remote.Reply, error) {
 	r := requests.Get().(*request)
 	defer requests.Put(r)
 	*r = request{keys: r.keys[:0], ops: r.ops[:0], calendars: r.calendars[:0]}
 	for i := range ops {
-		r.decide(&ops[i], b.namesOf(ops[i].Target), b.listBeside(ops[i].Target), mode)
+		var move *keyMove
+		if moves != nil {
+			move = &moves[i]
+		}
+		r.decide(&ops[i], b.namesOf(ops[i].Target), b.listBeside(ops[i].Target), mode, move)
 	}
 	answer, err := b.send(ctx, r)
 	if err != nil {
 		ops, late := slices.Clone(ops), answer.late
-		remote.IfLate(err, func() (remote.Reply, error) { return replayDecision(late(), "", ops, mode) })
+		remote.IfLate(err, func() (remote.Reply, error) {
+			answer := late()
+			if answer.moving() {
+				return remote.Reply{}, nil // it charged nothing
+			}
+			return replayDecision(answer, "", ops, mode)
+		})
 		return remote.Reply{}, err
+	}
+	if answer.moving() {
+		return remote.Reply{}, errMoving
 	}
 	reply, err := replayDecision(answer, r.slot, ops, mode)
 	for i, s := range reply.States {

@@ -14,7 +14,9 @@ const codeBucket, codeFixed, codeCalendar, codeCounter, codeLog, codeInFlight = 
 type scriptLimit struct {
 	suffix string
 	// tier is the limit as text, unless it is the rule's own.
-	tier     string
+	tier string
+	// calendar is the limit as text, if it is a calendar's.
+	calendar string
 	code     byte
 	capacity int64
 	// fields is those of the algorithm's own that are the same in every op.
@@ -53,7 +55,7 @@ func newScriptLimit(spec algo.Spec) *scriptLimit {
 		l.code, l.fields = codeFixed, []int64{spec.Per}
 		l.usage = func(n [3]int64, _, _ int64) []int64 { return []int64{(n[0] + 1) * spec.Per, n[1]} }
 	case algo.Calendar:
-		l.code, l.periods = codeCalendar, spec.Periods()
+		l.code, l.periods, l.calendar = codeCalendar, spec.Periods(), limits.Format(spec)
 		l.usage = func(n [3]int64, _, _ int64) []int64 { return []int64{n[0] * microsecond, n[1]} }
 	case algo.SlidingCounter:
 		l.code, l.fields = codeCounter, []int64{spec.Per}

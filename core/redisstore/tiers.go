@@ -16,16 +16,13 @@ func (b *backend) Tiers(ctx context.Context, t store.Target) (all []algo.Spec, l
 func (b *backend) tiersOf(ctx context.Context, rule *store.Rule, n names) (all []algo.Spec, last algo.Spec, _ error) {
 	var texts []string
 	var lastText string
-	err := b.servers.read(ctx, n.slot, func(ctx context.Context) (err error) {
-		texts, err = b.servers.client.SMembers(ctx, n.rulePrefix+tiersSuffix).Result()
+	err := b.servers.read(ctx, n.slot, func(ctx context.Context) error {
+		pipe := b.servers.client.Pipeline()
+		members, value := pipe.SMembers(ctx, n.rulePrefix+tiersSuffix), pipe.Get(ctx, n.rulePrefix+lastSuffix)
+		_, err := pipe.Exec(ctx)
+		texts, lastText = members.Val(), value.Val()
 		return err
 	})
-	if err == nil {
-		err = b.servers.read(ctx, n.slot, func(ctx context.Context) (err error) {
-			lastText, err = b.servers.client.Get(ctx, n.rulePrefix+lastSuffix).Result()
-			return err
-		})
-	}
 	if err != nil {
 		return nil, last, err
 	}

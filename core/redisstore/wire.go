@@ -16,10 +16,11 @@ import (
 //	         number of ops; the flags adjusts and bounded; its ops; its bounds (calendar.go)
 //	op:      verb; algorithm; the flags optional, tiered, penalised, listed and estimated; cost; capacity;
 //	         the algorithm's own fields (its parse, in Lua); if tiered, the tier's text and
-//	         a zero byte; if penalised, first, max and forgive; if listed, the member's digest;
+//	         a zero byte, and what [request.addTier] says of a move; if penalised, first, max and forgive; if listed, the member's digest;
 //	         if estimated, the units to open or close; the verb's own fields (adjust.lua)
 //
-// An op takes from KEYS its state, then its last tier and its set of tiers, its strikes, its owner's list and its estimates.
+// An op takes from KEYS its state, then its last tier, its set of tiers and its state under the
+// rule's own limit, its strikes, its owner's list and its estimates.
 // The reply is the time, and a [found] for each limit, sum of estimates and penalty that was read.
 // None of this is stored, so it can change, together with the Lua.
 
@@ -52,8 +53,11 @@ type scriptOp struct {
 	limit    *scriptLimit
 	cost     int64
 	optional bool
-	tiered   bool
-	penalty  *algo.Penalty
+	tiered   tiering
+	// own is the name of the state under the rule's own limit, if the key could move from there.
+	own     string
+	move    *algo.Move
+	penalty *algo.Penalty
 	// list is the name of the list that the key is on.
 	list string
 	// ceilingUnits and ceilingTicks are a bucket's.
@@ -64,11 +68,21 @@ type scriptOp struct {
 	estimate  int64
 }
 
+// tiering is what the script does about a key's tiers.
+type tiering byte
+
+const (
+	untiered tiering = iota
+	recorded         // it notes which are charged
+	watched          // it also refuses the request if the key may have to move
+	moved            // it moves the key first
+)
+
 var noLimit = &scriptLimit{}
 
 func (r *request) add(op *scriptOp) {
 	r.slot, r.count, r.keys = op.names.slot, r.count+1, append(r.keys, op.names.state)
-	r.ops = append(r.ops, op.verb, op.limit.code, flag(op.optional), flag(op.tiered), flag(op.penalty != nil), flag(op.list != ""), flag(op.estimated))
+	r.ops = append(r.ops, op.verb, op.limit.code, flag(op.optional), byte(op.tiered), flag(op.penalty != nil), flag(op.list != ""), flag(op.estimated))
 	r.addNumbers(op.cost, op.limit.capacity)
 	r.addNumbers(op.limit.fields...)
 	switch {
@@ -80,11 +94,8 @@ func (r *request) add(op *scriptOp) {
 	case op.limit.code == codeInFlight:
 		r.ops = binary.BigEndian.AppendUint64(r.ops, op.lease)
 	}
-	if op.tiered {
-		r.keys, r.ops = append(r.keys, op.names.rulePrefix+lastSuffix), append(append(r.ops, op.limit.tier...), 0)
-		if op.limit.tier != "" {
-			r.keys = append(r.keys, op.names.rulePrefix+tiersSuffix)
-		}
+	if op.tiered != untiered {
+		r.addTier(op)
 	}
 	if op.penalty != nil {
 		r.keys = append(r.keys, op.names.rulePrefix+strikesSuffix)
@@ -96,6 +107,26 @@ func (r *request) add(op *scriptOp) {
 	if op.estimated {
 		r.keys = append(r.keys, op.names.rulePrefix+estimatesSuffix)
 		r.addNumbers(op.estimate)
+	}
+}
+
+// addTier ends a watched op with the flag own, and a calendar's text and a zero byte.
+// It ends a moved one with how long the old state lasts, and three numbers for the new.
+func (r *request) addTier(op *scriptOp) {
+	r.keys, r.ops = append(r.keys, op.names.rulePrefix+lastSuffix), append(append(r.ops, op.limit.tier...), 0)
+	if op.limit.tier != "" {
+		r.keys = append(r.keys, op.names.rulePrefix+tiersSuffix)
+	}
+	if op.own != "" {
+		r.keys = append(r.keys, op.own)
+	}
+	switch op.tiered {
+	case watched:
+		r.ops = append(append(append(r.ops, flag(op.own != "")), op.limit.calendar...), 0)
+	case moved:
+		var state [3]int64
+		copy(state[:], op.move.State)
+		r.addNumbers(op.move.Lasts, state[0]/microsecond, state[1], state[2])
 	}
 }
 
@@ -112,15 +143,24 @@ func flag(set bool) byte {
 	return 0
 }
 
-func (r *request) decide(op *store.Op, n names, list string, mode store.Mode) {
+// decide takes a nil move until Go has looked for one.
+func (r *request) decide(op *store.Op, n names, list string, mode store.Mode, move *keyMove) {
 	if op.CheckOnly {
 		mode = mode.WithoutCharging()
 	}
 	rule := op.Limit.Rule
 	s := scriptOp{
 		verb: modeVerbs[mode], names: n, limit: limitOf(op.Limit), cost: op.Cost,
-		optional: op.Optional, tiered: rule.Tiered, penalty: rule.Penalty, list: list, lease: op.Lease,
+		optional: op.Optional, tiered: tiering(flag(rule.HasTiers())), penalty: rule.Penalty, list: list, lease: op.Lease,
 		estimated: op.Limit.HasEstimates(), estimate: op.Estimate(),
+	}
+	if move != nil && move.moves {
+		s.tiered, s.move = moved, &move.Move
+	} else if move == nil && op.Limit.MayMove() {
+		s.tiered = watched
+		if own := rule.Default; !own.Stateless() && op.Limit.MovesFrom(own.Spec) {
+			s.own = n.rulePrefix + limitOf(own).suffix
+		}
 	}
 	if s.limit.bucket != nil {
 		s.ceilingUnits, s.ceilingTicks = s.limit.bucket.Ceiling(op.Request(false))
@@ -132,7 +172,7 @@ func (r *request) decide(op *store.Op, n names, list string, mode store.Mode) {
 // adjust adds any change but a reset. One that can make a key live longer keeps its tier listed.
 func (r *request) adjust(a *store.Adjustment, n names, list string) {
 	s := scriptOp{verb: adjustmentVerbs[a.Kind], names: n, limit: limitOf(a.Limit), cost: a.Cost, lease: a.Lease, estimated: a.Estimate > 0, estimate: a.Estimate}
-	s.tiered = a.Limit.Rule.Tiered && (a.Kind == store.Debit || a.Kind == store.Renew)
+	s.tiered = tiering(flag(a.Limit.Rule.HasTiers() && (a.Kind == store.Debit || a.Kind == store.Renew)))
 	if a.Kind == store.Debit && s.limit.bucket != nil {
 		s.ceilingUnits, s.ceilingTicks = s.limit.bucket.MostDebt()
 	}
@@ -201,6 +241,9 @@ type answer struct {
 	// late is set in place of those if the call has failed. It reads a reply that comes after all.
 	late func() answer
 }
+
+// moving reports whether the script refused a decision for want of a move. It marks the last state.
+func (a *answer) moving() bool { return a.states[len(a.states)-stateSize+1] == 2 }
 
 // next takes the first state off.
 func (a *answer) next() found {

@@ -9,28 +9,27 @@ import (
 // AccountKey defines the key of the account that read finds in a request. A blank one is no key.
 func AccountKey(normalize func(string) string, read func(request.Source, *Buffer) (string, error)) *Def {
 	spelt := func(spell func(string) string) *Def {
-		key := func(dst []byte, name string) []byte {
-			if name == "" {
-				return dst
+		add := func(b *Buffer, name string) (added bool) {
+			if name != "" {
+				name = spell(name)
 			}
-			name = spell(name)
-			if name == "" {
-				return dst
+			if name != "" {
+				b.Add(Account, "", name)
 			}
-			return AppendPart(dst, Account, "", name)
+			return name != ""
 		}
 		return &Def{
 			Name: "account", Scope: SomeClients,
 			Read: func(src request.Source, b *Buffer) error {
 				name, err := read(src, b)
 				if err == nil {
-					b.Bytes = key(b.Bytes, name)
+					add(b, name)
 				}
 				return err
 			},
 			Find: func(c Client) [][]byte {
-				if found := key(nil, c.Account); found != nil {
-					return [][]byte{found}
+				if b := new(Buffer); add(b, c.Account) {
+					return [][]byte{b.Bytes}
 				}
 				return nil
 			},
@@ -47,7 +46,7 @@ func (b *Buffer) Spelling(key []byte) (name string) {
 		var p part
 		p, key = cutPart(key)
 		if p.kind == Account || !isAccount {
-			name, isAccount = p.value, p.kind == Account
+			name, isAccount = string(p.value), p.kind == Account
 		}
 	}
 	for _, read := range b.cache { // a key holds only the start of a long value

@@ -1,9 +1,11 @@
 package keys
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -58,8 +60,9 @@ func Show(key []byte) (text string, c Client) {
 	for len(key) > 0 {
 		var p part
 		p, key = cutPart(key)
-		kind, name, value := p.kind, p.name, p.value
-		shown = append(shown, c.setPart(kind, name, value))
+		kind, name, value := p.kind, string(p.name), string(p.value)
+		shown = append(shown, showPart(kind, name, value))
+		c.set(p.kind, p.name, typed(kind, value))
 		isText := kind == Address || kind == Device || utf8.ValidString(value) && (kind == Func || kind == Account || value == strings.TrimSpace(value))
 		findable = findable && isText && len(value) <= maxValue && kind != APIKey && kind != Bearer && kind != Secret
 	}
@@ -69,12 +72,93 @@ func Show(key []byte) (text string, c Client) {
 	return strings.Join(shown, " + "), c
 }
 
-// setPart records one part of a key in c, and returns it as it may be shown.
-func (c *Client) setPart(kind Kind, name, value string) string {
+// typed returns a part's value as a person would type it.
+func typed(kind Kind, value string) string {
 	switch kind {
 	case Address:
-		c.Address = showAddress(value)
-		return c.Address
+		return showAddress(value)
+	case Device:
+		return hex.EncodeToString([]byte(value))
+	default:
+		return value
+	}
+}
+
+func (c *Client) set(kind Kind, name []byte, value string) {
+	switch kind {
+	case Address:
+		c.Address = value
+	case APIKey, Bearer:
+		c.APIKey = value
+	case Device:
+		c.Device = value
+	case Account:
+		c.Account = value
+	case User:
+		c.User = value
+	case Route:
+		c.Route = value
+	case Func, Secret:
+		if c.Named == nil {
+			c.Named = map[string]string{}
+		}
+		c.Named[string(name)] = value
+	}
+}
+
+// Client returns who is counted under a key that b has read, secrets included. Its strings are copies.
+func (b *Buffer) Client(key []byte) (c Client) {
+	for len(key) > 0 {
+		var p part
+		p, key = cutPart(key)
+		switch {
+		case p.kind == Address && len(p.value) == 4: // spared an allocation
+			var text [len("255.255.255.255")]byte
+			c.Address = b.text.Copy(netip.AddrFrom4([4]byte(p.value)).AppendTo(text[:0]))
+		case len(p.value) > maxValue:
+			c.set(p.kind, p.name, b.whole(p.value))
+		case len(p.value) > 0:
+			c.set(p.kind, p.name, typed(p.kind, b.text.Copy(p.value)))
+		}
+	}
+	return c
+}
+
+// Only returns the part of c that a key from [Def.Find] is made of, as a request would spell it.
+func (c Client) Only(key []byte) Client {
+	var b Buffer
+	for _, value := range slices.AppendSeq([]string{c.APIKey, c.Account, c.User, c.Route}, maps.Values(c.Named)) {
+		trimmed := strings.TrimSpace(value)
+		b.long = append(b.long, value, trimmed, strings.ToLower(trimmed), Credentials(value, "Bearer"))
+	}
+	return b.Client(key)
+}
+
+// whole returns the long value that a key has shortened to this.
+func (b *Buffer) whole(shortened []byte) string {
+	for _, value := range b.long {
+		if digest := digestOf(value); bytes.HasSuffix(shortened, digest[:]) {
+			return strings.Clone(value)
+		}
+	}
+	return ""
+}
+
+// Credentials returns what follows the scheme in an Authorization line, or "".
+func Credentials(line, scheme string) string {
+	line = strings.TrimSpace(line)
+	space := strings.IndexAny(line, " \t")
+	if space < 0 || !strings.EqualFold(line[:space], scheme) {
+		return ""
+	}
+	return strings.TrimSpace(line[space:])
+}
+
+// showPart returns one part of a key as it may be shown.
+func showPart(kind Kind, name, value string) string {
+	switch kind {
+	case Address:
+		return showAddress(value)
 	case APIKey:
 		return "API key " + maskPart(value)
 	case Bearer:
@@ -82,20 +166,14 @@ func (c *Client) setPart(kind Kind, name, value string) string {
 	case Secret:
 		return name + " " + maskPart(value)
 	case Device:
-		c.Device = hex.EncodeToString([]byte(value))
-		return "device " + c.Device[:min(8, len(c.Device))]
+		return fmt.Sprintf("device %.4x", value)
 	case Account:
-		c.Account, name = value, "account"
+		name = "account"
 	case User:
-		c.User, name = value, "user"
+		name = "user"
 	case Route:
-		c.Route, name = value, "route"
-	case Func:
-		if c.Named == nil {
-			c.Named = map[string]string{}
-		}
-		c.Named[name] = value
-	default:
+		name = "route"
+	case Global:
 		return "everybody"
 	}
 	return name + " " + shorten(value)

@@ -55,13 +55,13 @@ func AppendPart(dst []byte, kind Kind, name, value string) []byte {
 // part is one part of a key.
 type part struct {
 	kind        Kind
-	name, value string
+	name, value []byte
 }
 
 func cutPart(key []byte) (p part, rest []byte) {
-	p.kind, p.name = Kind(key[0]), string(key[2:][:key[1]])
+	p.kind, p.name = Kind(key[0]), key[2:][:key[1]]
 	key = key[2+len(p.name):]
-	p.value = string(key[1:][:key[0]])
+	p.value = key[1:][:key[0]]
 	return p, key[1+len(p.value):]
 }
 

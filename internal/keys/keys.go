@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/weir-go/weir/internal/arena"
 	"github.com/weir-go/weir/internal/request"
 	"github.com/weir-go/weir/internal/rfc9457"
 )
@@ -85,6 +86,9 @@ type Buffer struct {
 	// Warn logs a fault in the set-up. The caller keeps it infrequent.
 	Warn func(msg string, attrs ...slog.Attr)
 
+	// long has the values of which a key holds only the start.
+	long     []string
+	text     arena.Strings
 	cache    []cached
 	requests uint64
 }
@@ -99,6 +103,14 @@ func (b *Buffer) Read(read func(request.Source, *Buffer) error, src request.Sour
 	start := len(b.Bytes)
 	err := read(src, b)
 	return b.Bytes[start:], err
+}
+
+// Add appends a part of a key.
+func (b *Buffer) Add(kind Kind, name, value string) {
+	b.Bytes = AppendPart(b.Bytes, kind, name, value)
+	if len(value) > maxValue {
+		b.long = append(b.long, value)
+	}
 }
 
 // Once calls read only if the request's source has not been read yet.
@@ -116,8 +128,8 @@ func (b *Buffer) Once(source string, read func() (string, error)) (string, error
 // Clear readies the buffer for another request.
 func (b *Buffer) Clear() {
 	b.Bytes = b.Bytes[:0]
-	if len(b.cache) > 0 {
-		b.cache = slices.Delete(b.cache, 0, len(b.cache))
+	if len(b.cache)+len(b.long) > 0 {
+		b.cache, b.long = slices.Delete(b.cache, 0, len(b.cache)), slices.Delete(b.long, 0, len(b.long))
 	}
 }
 

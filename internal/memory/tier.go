@@ -56,6 +56,10 @@ func (c *tier[S]) find(hash uint64) (u *tierUsage[S], isLast bool) {
 
 func (c *tier[S]) Decide(hash uint64, now int64, req algo.Request) algo.Verdict {
 	u, isLast := c.find(hash)
+	return c.decide(hash, u, isLast, now, req)
+}
+
+func (c *tier[S]) decide(hash uint64, u *tierUsage[S], isLast bool, now int64, req algo.Request) algo.Verdict {
 	var before S
 	if u != nil {
 		before = u.state

@@ -34,6 +34,8 @@ type usage interface {
 	protection(now int64) int
 	size() int
 	shrink(now int64)
+	// numbers is nil unless the usage can move, and has not expired.
+	numbers(now int64) []int64
 }
 
 // NewTiers returns an empty Tiers, to give to [Memory.NewCounter].

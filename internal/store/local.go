@@ -12,7 +12,7 @@ type Local struct{ Memory *memory.Memory }
 
 // Tiers gives one limit for each shape: the last that the key was charged under.
 func (l Local) Tiers(_ context.Context, t Target) (all []algo.Spec, last algo.Spec, _ error) {
-	all, last = t.Limit.Rule.tiers.Limits(l.Memory.Hash(t.Key))
+	all, last = t.Limit.Rule.UseTiers().Limits(l.Memory.Hash(t.Key))
 	return all, last, nil
 }
 
@@ -24,13 +24,18 @@ func (Local) Degraded() bool { return false }
 func (l Local) Decide(_ context.Context, ops []Op, out []Result, mode Mode) error {
 	op := &ops[0]
 	if len(ops) == 1 && op.Limit.Rule.strikes == nil && len(op.Owner) == 0 && !op.Limit.HasEstimates() && (mode == Peek || mode == Charge && !op.CheckOnly) {
-		v, now := op.Limit.Counter.Take(l.Memory.Hash(op.Key), op.Request(mode == Charge))
-		out[0] = Result{Now: now}
-		op.SetVerdict(&out[0], v, mode == Charge)
-		return nil
+		if v, now, ok := op.Limit.Take(l.Memory.Hash(op.Key), op.Request(mode == Charge)); ok {
+			out[0] = Result{Now: now}
+			op.SetVerdict(&out[0], v, mode == Charge)
+			return nil
+		}
 	}
 	for i := range ops {
-		ops[i].hash = l.Memory.Hash(ops[i].Key)
+		op := &ops[i]
+		op.hash, op.move = l.Memory.Hash(op.Key), nil
+		if op.Limit.MayMove() {
+			op.move = l.findMove(op)
+		}
 	}
 	l.Memory.Tidy(l.decideHashed(ops, out, mode))
 	return nil
@@ -47,6 +52,11 @@ func (l Local) decideHashed(ops []Op, out []Result, mode Mode) int64 {
 		}
 	}()
 	now := l.Memory.Now()
+	for i := range ops {
+		if ops[i].move != nil {
+			l.makeMove(&ops[i], mode, now)
+		}
+	}
 	Apply(tables(l), ops, out, mode, now)
 	for i := range ops {
 		if !out[i].Allowed && mode != Peek {
@@ -60,20 +70,24 @@ func (l Local) decideHashed(ops []Op, out []Result, mode Mode) int64 {
 type tables Local
 
 func (tables) Decide(_ int, op *Op, r *Result, charge bool) {
+	if m := op.move; m != nil && m.state != nil {
+		_, r.Verdict = algo.NewNumeric(op.Limit.Spec).Decide(m.state, op.Limit.timeOfState(r.Now), op.Request(false))
+		return
+	}
 	op.SetVerdict(r, op.Limit.Counter.Decide(op.hash, r.Now, op.Request(charge)), charge)
 }
 
 // The estimates have locks of their own, under which no other is taken.
 
 func (tables) Estimates(_ int, op *Op, now int64) (count int64, open algo.Estimates) {
-	table := op.Limit.Rule.estimates
+	table := op.Limit.Rule.estimates()
 	table.Lock(op.hash)
 	defer table.Unlock(op.hash)
 	return op.Limit.Counter.Count(op.hash, now), table.Get(op.hash)
 }
 
 func (tables) SetEstimates(_ int, op *Op, open algo.Estimates, now int64) {
-	table := op.Limit.Rule.estimates
+	table := op.Limit.Rule.estimates()
 	if open.Units == 0 {
 		table.Forget(op.hash)
 		return

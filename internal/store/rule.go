@@ -2,6 +2,7 @@ package store
 
 import (
 	"hash/maphash"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,15 +18,19 @@ type Rule struct {
 	Penalty *algo.Penalty
 	// Tiered says that the rule can have tiers, even if this instance has met none.
 	Tiered bool
+	// MovesBuckets says that a key takes its count from one bucket to the next. A calendar's always goes.
+	MovesBuckets bool
 	// CountsGuesses says that the rule limits attempts, not usage. Overlapping refunds to a
 	// bucket then never enlarge a burst, and an outage leaves no backlog.
 	CountsGuesses bool
 
 	memory    *memory.Memory
 	strikes   *memory.Table[algo.PenaltyState]
-	tiers     *memory.Tiers                 // nil unless the rule is Tiered
-	estimates *memory.Table[algo.Estimates] // nil unless its quotas can have any
-	members   *memory.Members               // nil unless its keys can have owners
+	tiers     atomic.Pointer[memory.Tiers]
+	makeTiers sync.Once
+	hasHome   bool                                 // whether Default has a table of its own; see [memory.Home]
+	estimates func() *memory.Table[algo.Estimates] // nil unless its quotas can have any
+	members   *memory.Members                      // nil unless its keys can have owners
 	seed      maphash.Seed
 }
 
@@ -38,52 +43,76 @@ type Limit struct {
 	Capacity int64
 	// Counter is the limit's state in memory. A stateless one has none.
 	Counter memory.Counter
+	// tier is the Counter, if its keys are in the rule's tiers.
+	tier memory.Tier
 	// Prepared is for what a shared store derives from the limit, which then goes when the limit does.
 	Prepared atomic.Value
 }
 
 // NewRule returns a rule whose local state lives in m. The penalty may be nil.
 func NewRule(m *memory.Memory, name string, limit algo.Spec, penalty *algo.Penalty) *Rule {
-	return newRule(m, name, limit, penalty, nil)
+	r := newRule(m, name, penalty)
+	r.Default = r.limitWithoutCounter(limit)
+	if !limit.Stateless() {
+		r.Default.Counter, r.hasHome = m.NewCounter(limit, nil), true
+	}
+	return r
 }
 
-// NewTieredRule is [NewRule] for a rule that can have tiers.
+// NewTieredRule is [NewRule] for a rule that has tiers from the start.
 func NewTieredRule(m *memory.Memory, name string, limit algo.Spec, penalty *algo.Penalty) *Rule {
-	return newRule(m, name, limit, penalty, m.NewTiers())
+	r := newRule(m, name, penalty)
+	r.Tiered = true
+	r.UseTiers()
+	r.Default = r.NewLimit(limit)
+	return r
 }
 
-func newRule(m *memory.Memory, name string, limit algo.Spec, penalty *algo.Penalty, tiers *memory.Tiers) *Rule {
-	r := &Rule{Name: name, Penalty: penalty, Tiered: tiers != nil, memory: m, tiers: tiers, seed: maphash.MakeSeed()}
-	r.Default = r.NewLimit(limit)
+func newRule(m *memory.Memory, name string, penalty *algo.Penalty) *Rule {
+	r := &Rule{Name: name, Penalty: penalty, memory: m, seed: maphash.MakeSeed()}
 	if penalty != nil {
 		r.strikes = m.NewStrikes(penalty)
 	}
 	return r
 }
 
-// NewLimit returns a tier of a rule from [NewTieredRule]. The rule does not keep it.
+// NewLimit returns a tier of a rule that is Tiered. The rule does not keep it.
 func (r *Rule) NewLimit(spec algo.Spec) *Limit {
-	l := &Limit{Spec: spec, ID: maphash.Comparable(r.seed, spec), Rule: r, Capacity: spec.Capacity()}
+	l := r.limitWithoutCounter(spec)
 	if !spec.Stateless() {
-		l.Counter = r.memory.NewCounter(spec, r.tiers)
+		l.Counter, l.tier = r.newCounter(spec)
 	}
 	return l
 }
 
+func (r *Rule) limitWithoutCounter(spec algo.Spec) *Limit {
+	return &Limit{Spec: spec, ID: maphash.Comparable(r.seed, spec), Rule: r, Capacity: spec.Capacity()}
+}
+
+// UseTiers makes stores record which limit each key is on, from now on. Until then they are spared that.
+func (r *Rule) UseTiers() *memory.Tiers {
+	r.makeTiers.Do(func() { r.tiers.Store(r.memory.NewTiers()) })
+	return r.tiers.Load()
+}
+
+// HasTiers reports whether UseTiers has been called.
+func (r *Rule) HasTiers() bool { return r.tiers.Load() != nil }
+
 // AllowEstimates lets the rule's costs be settled. Its quotas then keep a sum of those that are not yet.
 func (r *Rule) AllowEstimates() {
-	if r.Tiered || r.Default.Kind == algo.Calendar {
-		r.estimates = memory.NewTable(r.memory, int64(time.Minute), algo.Estimates.Open)
-	}
+	r.estimates = sync.OnceValue(func() *memory.Table[algo.Estimates] {
+		return memory.NewTable(r.memory, int64(time.Minute), algo.Estimates.Open)
+	})
 }
 
 // HasEstimates reports whether a store keeps the sum of a key's open estimates under the limit.
 func (l *Limit) HasEstimates() bool { return l.Kind == algo.Calendar && l.Rule.estimates != nil }
 
 func (r *Rule) forget(hash uint64, keeps func(algo.Spec) bool) {
-	if r.tiers != nil {
-		r.tiers.ForgetUnless(hash, keeps)
-	} else if r.Default.Counter != nil && !keeps(r.Default.Spec) {
+	if r.HasTiers() {
+		r.tiers.Load().ForgetUnless(hash, keeps)
+	}
+	if r.hasHome && !keeps(r.Default.Spec) {
 		r.Default.Counter.Forget(hash)
 	}
 	if r.strikes != nil {

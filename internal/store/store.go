@@ -95,7 +95,9 @@ type Op struct {
 	// IsEstimate says that the cost will be settled.
 	IsEstimate bool
 
-	hash uint64 // of the Key, while memory decides
+	// These are set while memory decides.
+	hash uint64
+	move *move
 }
 
 // AllowDebit prepares an op whose cost may grow when it is settled. A cost of zero then

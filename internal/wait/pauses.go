@@ -24,8 +24,6 @@ type Pauses struct {
 	pause *store.Limit
 	// held lasts as long, and then one turn longer for each caller that is held.
 	held *store.Limit
-	// turn is the time between two held callers when they resume.
-	turn time.Duration
 	// readings is nil if the store is memory.
 	readings *singleflight.Group
 	// unpaused has the keys that a server has just shown to have no pause, each with the count of
@@ -34,15 +32,12 @@ type Pauses struct {
 	made     atomic.Int64
 }
 
-// NewPauses returns the pauses of g. shared says that its store is a server.
+// NewPauses returns the pauses of g, and of every gate on the same counts. shared says that its store is a server.
 func NewPauses(g *Gate, shared bool) *Pauses {
 	bucket := func(name string) *store.Limit {
 		return store.NewRule(g.Memory, name, algo.Spec{Kind: algo.LeakyBucket, N: 1, Per: int64(time.Microsecond), Size: 1e15}, nil).Default
 	}
-	p := &Pauses{gate: g, pause: bucket("pause"), held: bucket("held"), turn: time.Duration(g.Limit.Per / max(g.Limit.N, 1))}
-	if !g.Limit.Kind.IsBucket() {
-		p.turn = min(p.turn, time.Second) // a day's quota has no pace worth keeping to
-	}
+	p := &Pauses{gate: g, pause: bucket("pause"), held: bucket("held")}
 	if shared {
 		p.readings = new(singleflight.Group)
 	}
@@ -90,16 +85,16 @@ func lengthen(bucket *store.Limit, key string, by, maxWait time.Duration) store.
 
 // Wait is [Gate.Wait] for a cost of one, after any pause. If a pause begins while the
 // caller waits at the gate, the caller is held too, and then charged again.
-func (p *Pauses) Wait(ctx context.Context, key string) (r store.Result, waited time.Duration, err error) {
-	waited, wasHeld, err := p.awaitPause(ctx, key, true)
+func (p *Pauses) Wait(ctx context.Context, g *Gate, key string) (r store.Result, waited time.Duration, err error) {
+	waited, wasHeld, err := p.awaitPause(ctx, g.Limit, key, true)
 	for again := true; again && err == nil; {
 		var queued, held time.Duration
-		r, queued, err = p.gate.Wait(ctx, key, 1)
+		r, queued, err = g.Wait(ctx, key, 1)
 		again = false
 		if err == nil && (wasHeld || waited+queued > 0) && !p.justUnpaused(key) {
-			held, again, err = p.awaitPause(ctx, key, false)
+			held, again, err = p.awaitPause(ctx, g.Limit, key, false)
 			if err != nil {
-				p.gate.refund(key, 1, &r)
+				g.refund(key, 1, &r)
 			}
 		}
 		waited += queued + held
@@ -109,7 +104,7 @@ func (p *Pauses) Wait(ctx context.Context, key string) (r store.Result, waited t
 
 // awaitPause takes a turn among the held callers if there is a pause. A newcomer also
 // does while those are still resuming.
-func (p *Pauses) awaitPause(ctx context.Context, key string, newcomer bool) (wait time.Duration, held bool, _ error) {
+func (p *Pauses) awaitPause(ctx context.Context, limit *store.Limit, key string, newcomer bool) (wait time.Duration, held bool, _ error) {
 	found, err := p.read(ctx, key)
 	if err != nil {
 		return 0, false, err
@@ -118,11 +113,15 @@ func (p *Pauses) awaitPause(ctx context.Context, key string, newcomer bool) (wai
 	if left == 0 && (!resuming || !newcomer) {
 		return 0, false, nil
 	}
-	longest, tooLong := TimeLeft(ctx), ErrDeadline
-	if limit := p.gate.Limit; limit.Queues() && float64(limit.Size)*float64(p.turn) < float64(longest-left) {
-		longest, tooLong = left+time.Duration(limit.Size)*p.turn, ErrQueueFull
+	turn := time.Duration(limit.Per / max(limit.N, 1)) // between two held callers when they resume
+	if !limit.Kind.IsBucket() {
+		turn = min(turn, time.Second) // a day's quota has no pace worth keeping to
 	}
-	op := lengthen(p.held, key, p.turn, longest)
+	longest, tooLong := TimeLeft(ctx), ErrDeadline
+	if limit.Queues() && float64(limit.Size)*float64(turn) < float64(longest-left) {
+		longest, tooLong = left+time.Duration(limit.Size)*turn, ErrQueueFull
+	}
+	op := lengthen(p.held, key, turn, longest)
 	r, err := p.gate.Decide(ctx, key, op, store.Charge)
 	switch {
 	case err != nil:

@@ -50,6 +50,16 @@ local function check(op)
       op.at = stamp
     end
   end
+  if op.move then
+    local own = { units = op.units, ticks = op.ticks }
+    op.units, op.ticks = op.move.units, op.move.ticks
+    if op.move.instant > 0 and op.move.instant < now then
+      pay(op, drained(op, now - op.move.instant))
+    end
+    if owesAtMost(op, own.units, own.ticks) then
+      op.units, op.ticks = own.units, own.ticks
+    end
+  end
   return owesAtMost(op, op.ceilingUnits, op.ceilingTicks), op.units, op.ticks, op.at - now
 end
 
@@ -92,4 +102,4 @@ local function refund(op, onlyIfLast)
   store(op)
 end
 
-return { parse = parse, check = check, charge = charge, debit = debit, refund = refund }
+return { parse = parse, check = check, charge = charge, debit = debit, refund = refund, store = store }

@@ -19,6 +19,9 @@ local function check(op, cost)
       op.ends, op.count = ends, count
     end
   end
+  if op.move and op.move.instant > now and op.move.units > op.count then
+    op.ends, op.count = op.move.instant, op.move.units
+  end
   return op.count + cost <= op.capacity, op.ends, op.count, 0
 end
 
@@ -41,4 +44,4 @@ local function refund(op)
   end
 end
 
-return { parse = parse, check = check, charge = charge, debit = debit, refund = refund }
+return { parse = parse, check = check, charge = charge, debit = debit, refund = refund, store = store }

@@ -1,13 +1,18 @@
 -- A decision; see store.Apply. It checks each op, gives strikes, and charges all or none.
 
-local STRIKE_ONLY, CHARGE_ONLY, CHARGE = 's', 'o', 'c' -- 'p' only peeks
+local PEEK, STRIKE_ONLY, CHARGE_ONLY, CHARGE = 'p', 's', 'o', 'c'
 
 local function decide(count)
-  local admitted = true
+  local admitted, moving = true, false
   for i = 1, count do
     local op = ops[i]
     takeKeys(op)
     op.allowed = check(op.algorithm, op, op.cost)
+    if op.watch then
+      moving = moving or use(tiers).mayMove(op)
+    elseif op.move and op.verb ~= PEEK then
+      use(tiers).move(op)
+    end
     local usedUp = not op.allowed
     if op.estimates then
       check(use(estimates), op.estimates)
@@ -24,6 +29,9 @@ local function decide(count)
       op.allowed = op.allowed and free
     end
     admitted = admitted and (op.allowed or op.optional)
+  end
+  if moving then
+    admitted, reply[replies] = false, pack('>BBddd', 0, 2, 0, 0, 0)
   end
   for i = 1, admitted and count or 0 do
     local op = ops[i]

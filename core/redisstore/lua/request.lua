@@ -20,8 +20,18 @@ local function parseOp(i)
   if op.algorithm then
     at = op.algorithm.parse(op, input, at)
   end
-  if tiered == 1 then
+  if tiered > 0 then
     op.tier, at = unpackFrom('s', input, at)
+    op.watch, op.move = nil, nil
+    if tiered == 2 then
+      op.watch = {}
+      op.watch.own, op.watch.calendar, at = unpackFrom('Bs', input, at)
+    elseif tiered == 3 then
+      op.move = {}
+      op.move.lasts, op.move.instant, op.move.units, op.move.ticks, at = unpackFrom('>dddd', input, at)
+    end
+  elseif op.watch or op.move then
+    op.watch, op.move = nil, nil
   end
   if penalised == 1 then
     op.penalty = {}
@@ -45,6 +55,9 @@ local function takeKeys(op)
   if op.tier then
     op.lastTierKey, op.tiersKey = keys[nextKey], op.tier ~= '' and keys[nextKey + 1]
     nextKey = nextKey + (op.tiersKey and 2 or 1)
+    if op.watch and op.watch.own == 1 then
+      op.watch.key, nextKey = keys[nextKey], nextKey + 1
+    end
   end
   if op.penalty then
     op.penalty.key, nextKey = keys[nextKey], nextKey + 1

@@ -6,6 +6,11 @@ local function outlast(key, ttl)
   return milliseconds(math.max(ttl, (call('PTTL', key) - 2) * 1000000))
 end
 
+local function lastOf(op)
+  local value = tryCall('GET', op.lastTierKey)
+  return type(value) == 'string' and #value >= 9 and string.sub(value, 10), value
+end
+
 -- record makes both keys outlive a state that lives for ttl. They get some time to
 -- spare, so that most charges write nothing.
 local function record(op, ttl, keepsLast)
@@ -14,8 +19,7 @@ local function record(op, ttl, keepsLast)
     call('DEL', op.tiersKey) -- it is not a set
     added = call('SADD', op.tiersKey, op.tier)
   end
-  local value = tryCall('GET', op.lastTierKey)
-  local last = type(value) == 'string' and #value >= 9 and string.sub(value, 10)
+  local last, value = lastOf(op)
   if added ~= 1 and last == op.tier and unpackFrom('>d', value, 2) >= now + ttl / 1000 then
     return
   end
@@ -30,7 +34,30 @@ local function record(op, ttl, keepsLast)
   end
 end
 
+-- mayMove is never false when store.Limit.MovesFrom would be true; see move.go.
+local function mayMove(op)
+  local last, text = lastOf(op), op.watch.calendar
+  if last == op.tier or not last and not op.watch.key then
+    return false
+  elseif not last then
+    return tryCall('GET', op.watch.key) and true
+  elseif text == '' then
+    return true
+  elseif last == '' then
+    return op.watch.own == 1
+  end
+  -- A calendar's text is its n, the length of its period, and where that starts.
+  return string.match(last, '/%a+') == string.match(text, '/%a+') and string.match(last, '/.*') ~= string.match(text, '/.*')
+end
+
+-- move keeps the state that check found, and puts the key on the op's limit for as long as the old state lasts.
+local function move(op)
+  record(op, math.max(op.algorithm.store(op, op.count), op.move.lasts))
+end
+
 return {
+  mayMove = mayMove,
+  move = move,
   charged = record,
   -- An earlier request that is settled or renewed does not make its tier the last again.
   extend = function(op, ttl) record(op, ttl, true) end,

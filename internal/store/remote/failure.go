@@ -32,6 +32,14 @@ func IfLate(err error, read func() (Reply, error)) {
 	}
 }
 
+// Harmless marks the error of a call that only read, in preparation for a decision that was then not sent.
+func Harmless(err error) error {
+	if failure := failureOf(err); failure.InDoubt {
+		failure.InDoubt = false
+	}
+	return err
+}
+
 // awaitLate returns the results of a decision that was in doubt, which are empty if it was never made.
 func (f *Failure) awaitLate(limit time.Duration) (_ []store.Result, known bool) {
 	select {

@@ -130,6 +130,30 @@ func (r *record) state(limit *store.Limit, now int64) store.State {
 	return s
 }
 
+// move brings to s what a key has used under the limit that it was on.
+func (r *record) move(limit *store.Limit, s *store.State, mode store.Mode, now int64) {
+	from := limit.Rule.Default.Spec
+	if r.Last == prepare(limit).tier {
+		return
+	} else if r.Last != "" && r.Last != ownTier {
+		from, _ = limits.Parse(r.Last) // damage reads as no record
+	}
+	if from.Kind == 0 || from.Stateless() || !limit.MovesFrom(from) {
+		return
+	}
+	state := r.Counts[shapeOf(from)].State
+	if state == nil && r.Last == "" || !algo.NewNumeric(from).Valid(state, now) {
+		return
+	}
+	m := algo.NewMove(from, state, limit.Spec, now)
+	s.Usage = m.Into(s.Algorithm, s.Usage, now)
+	if mode != store.Peek {
+		r.setCount(limit, s.Usage, now, true)
+		r.addTier(limit, algo.Later(now, m.Lasts))
+		r.Last = prepare(limit).tier
+	}
+}
+
 // setCount also lists the limit as one of the key's tiers, if it has been charged.
 func (r *record) setCount(limit *store.Limit, state []int64, now int64, charged bool) {
 	p := prepare(limit)
@@ -143,7 +167,7 @@ func (r *record) setCount(limit *store.Limit, state []int64, now int64, charged 
 
 // addTier leaves Last if it is set: settling or renewing an earlier request does not make its tier the last again.
 func (r *record) addTier(limit *store.Limit, expires int64) {
-	if limit.Rule.Tiered {
+	if limit.Rule.HasTiers() {
 		tier := prepare(limit).tier
 		extend(&r.Tiers, tier, expires)
 		r.Last = cmp.Or(r.Last, tier)

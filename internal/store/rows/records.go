@@ -40,7 +40,11 @@ func (rows records) changed(found map[Key]string, now int64) (changed []Row) {
 func (rows records) decide(places []place, ops []store.Op, mode store.Mode, reply *remote.Reply) {
 	now := reply.Now
 	for i, p := range places {
-		reply.States = append(reply.States, rows[p.row].state(ops[i].Limit, now))
+		r, limit := rows[p.row], ops[i].Limit
+		reply.States = append(reply.States, r.state(limit, now))
+		if limit.MayMove() {
+			r.move(limit, &reply.States[i], mode, now)
+		}
 	}
 	reply.Decide(ops, mode)
 	for i, p := range places {
@@ -65,7 +69,7 @@ func (rows records) charge(p place, op *store.Op, usage []int64, now int64) {
 	} else {
 		r.setCount(op.Limit, usage, now, true)
 	}
-	if op.Limit.Rule.Tiered {
+	if op.Limit.Rule.HasTiers() {
 		r.Last = prepare(op.Limit).tier
 	}
 }

@@ -23,7 +23,7 @@ func Run(t *testing.T, store Store) {
 
 // RunBrief runs the tests of each promise, which include all that have parallel callers.
 func RunBrief(t *testing.T, store Store) {
-	run(t, store, arithmetic, promises, properties, waiting, slotQueues, jobs, guards, logins, attacks, owners, penalties, tiers, dryRuns, support, settling, estimates, routes, fields)
+	run(t, store, arithmetic, promises, properties, waiting, slotQueues, jobs, guards, logins, attacks, owners, penalties, tiers, moves, dryRuns, support, settling, estimates, routes, fields)
 }
 
 // RunLong runs the rest: simulated clients, who send thousands of requests one by one.
@@ -58,8 +58,12 @@ func Limits(n int, span time.Duration) []core.Limit {
 // each runs f for each limit, on a clock of its own.
 func (b *bench) each(limits []core.Limit, f func(*bench, core.Limit)) {
 	for _, limit := range limits {
-		b.Run(limit.String(), func(t *testing.T) { f(&bench{t, new(testkit.Clock), b.store}, limit) })
+		b.sub(limit.String(), func(b *bench) { f(b, limit) })
 	}
+}
+
+func (b *bench) sub(name string, f func(*bench)) {
+	b.Run(name, func(t *testing.T) { f(&bench{t, new(testkit.Clock), b.store}) })
 }
 
 func (b *bench) limiter(limit core.Limit) *core.Limiter {

@@ -1,0 +1,181 @@
+package conformance
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/test/testkit"
+	"github.com/weir-go/weir/keyfunc"
+)
+
+// A changer has one key, whose limit it changes in one of the ways that there are.
+type changer struct {
+	set  func(core.Limit)
+	take func(cost int) bool
+	left func() int
+}
+
+// eachWay runs f under For, SetLimit and Plan. The first limit is their own.
+func (b *bench) eachWay(own core.Limit, f func(*bench, changer)) {
+	limiter := func(b *bench, change func(*core.Limiter, core.Limit) *core.Limiter) changer {
+		root := b.limiter(own)
+		l := root
+		return changer{
+			set:  func(limit core.Limit) { l = change(root, limit) },
+			take: func(cost int) bool { return b.take(l, cost).Allowed },
+			left: func() int { return b.peek(l).Remaining },
+		}
+	}
+	b.sub("For", func(b *bench) { f(b, limiter(b, (*core.Limiter).For)) })
+	b.sub("SetLimit", func(b *bench) {
+		f(b, limiter(b, func(l *core.Limiter, limit core.Limit) *core.Limiter {
+			testkit.NoError(b, l.SetLimit(limit))
+			return l
+		}))
+	})
+	b.sub("Plan", func(b *bench) {
+		var plan core.Limit
+		var cost int
+		f(b, b.changerOf(&plan, &cost, core.Rule{Limit: own, Plan: func(context.Context, core.Client) (core.Limit, error) { return plan, nil }}))
+	})
+}
+
+func (b *bench) changerOf(limit *core.Limit, cost *int, rule core.Rule) changer {
+	rule.Name, rule.Key, rule.Cost = "plan", keyfunc.IP(), func(core.Request) int { return *cost }
+	g, r := b.guard(rule), testkit.Get("203.0.113.7")
+	return changer{
+		set: func(l core.Limit) { *limit = l },
+		take: func(n int) bool {
+			*cost = n
+			return testkit.Admits(g, 1, r) == 1
+		},
+		left: func() int {
+			standings, err := g.Peek(testkit.AsRequest(r))
+			testkit.NoError(b, err)
+			return standings[0].Decision.Remaining
+		},
+	}
+}
+
+func bucketOf(n int) core.Limit { return core.TokenBucket(n, time.Hour, n) }
+
+var moves = []test{
+	{"a lower bucket gives no fresh burst, and a higher gives the difference", func(b *bench) {
+		b.eachWay(bucketOf(100), func(b *bench, c changer) {
+			c.take(100)
+			c.set(bucketOf(80))
+			testkit.Equal(b, "left after lowering", c.left(), 0)
+			testkit.Equal(b, "admitted", c.take(1), false)
+			c.set(bucketOf(100))
+			testkit.Equal(b, "admitted after moving back", c.take(1), false)
+			c.set(core.LeakyMeter(7, time.Hour, 130))
+			testkit.Equal(b, "left after an upgrade", c.left(), 30)
+			testkit.Equal(b, "31 admitted", c.take(31), false)
+			testkit.Equal(b, "30 admitted", c.take(30), true)
+		})
+	}},
+	{"a denial moves a key, and a peek does not", func(b *bench) {
+		b.eachWay(core.TokenBucket(1, 24*time.Hour, 60), func(b *bench, c changer) {
+			c.take(60)
+			c.set(core.TokenBucket(1, time.Minute, 10))
+			c.left()
+			b.clock.Advance(time.Hour)
+			testkit.Equal(b, "left an hour after a peek", c.left(), 0)
+			c.take(1)
+			b.clock.Advance(3 * time.Minute)
+			testkit.Equal(b, "left three minutes after a denial", c.left(), 3)
+			b.clock.Advance(time.Hour)
+			testkit.Equal(b, "admitted once the new bucket is full", c.take(10), true)
+			c.set(core.TokenBucket(1, 24*time.Hour, 60))
+			testkit.Equal(b, "left under the old one", c.left(), 0)
+		})
+	}},
+	{"the count that moves is exact", func(b *bench) {
+		b.eachWay(core.TokenBucket(3, time.Hour, 1), func(b *bench, c changer) {
+			c.take(1)
+			b.clock.Advance(5 * time.Minute) // three quarters are owed
+			c.set(core.TokenBucket(1, 4*time.Hour, 10))
+			testkit.Equal(b, "nine admitted", c.take(9), true)
+			b.clock.Advance(3*time.Hour - time.Microsecond)
+			testkit.Equal(b, "admitted just early", c.take(1), false)
+			b.clock.Advance(time.Microsecond)
+			testkit.Equal(b, "admitted on time", c.take(1), true)
+		})
+	}},
+	{"a key whose bucket keeps changing is neither starved nor fed twice", func(b *bench) {
+		limits := []core.Limit{core.TokenBucket(6, time.Hour, 5), core.TokenBucket(6, time.Hour, 4), core.LeakyMeter(6, time.Hour, 5)}
+		b.eachWay(limits[0], func(b *bench, c changer) {
+			random, admitted := rand.New(rand.NewPCG(1, 2)), 0
+			for range 60 {
+				c.set(limits[random.IntN(len(limits))])
+				if c.take(1) {
+					admitted++
+				}
+				b.clock.Advance(3 * time.Minute)
+			}
+			if admitted < 4+16 || admitted > 5+18 {
+				b.Errorf("%d were admitted in three hours, at six an hour with a burst of four or five", admitted)
+			}
+		})
+	}},
+	{"a window keeps its usage when n changes, and other changes start afresh", func(b *bench) {
+		b.eachWay(core.SlidingLog(10, time.Hour), func(b *bench, c changer) {
+			c.take(7)
+			for _, step := range []struct {
+				limit core.Limit
+				left  int
+			}{{core.SlidingLog(20, time.Hour), 13}, {bucketOf(20), 20}, {core.FixedWindow(20, time.Hour), 20}, {bucketOf(30), 30}, {core.SlidingLog(10, time.Hour), 2}} {
+				c.set(step.limit)
+				testkit.Equal(b, "left under "+step.limit.String(), c.left(), step.left)
+				c.take(1)
+			}
+		})
+	}},
+	{"a new billing day starts when the running period ends", func(b *bench) {
+		own := core.Monthly(100, 1, nil)
+		change := func(b *bench, c changer) {
+			c.take(90)
+			c.set(core.Monthly(120, 15, nil))
+			testkit.Equal(b, "left at once", c.left(), 30)
+			c.take(20)
+			c.set(own)
+			testkit.Equal(b, "admitted after moving back", c.take(1), false)
+			c.set(core.Monthly(120, 15, nil))
+			b.clock.Set(testkit.Epoch.AddDate(0, 0, 20))
+			testkit.Equal(b, "left after the 15th", c.left(), 10)
+			b.clock.Set(testkit.Epoch.AddDate(0, 1, 0))
+			testkit.Equal(b, "all admitted when the old period has ended", c.take(120), true)
+			b.clock.Set(testkit.Epoch.AddDate(0, 1, 14))
+			testkit.Equal(b, "left on the 15th", c.left(), 120)
+		}
+		b.eachWay(own, change)
+		b.sub("LimitFor", func(b *bench) {
+			var tier core.Limit
+			change(b, b.changerOf(&tier, new(int), core.Rule{Limit: own, LimitFor: func(core.Request) core.Limit { return tier }}))
+		})
+	}},
+	{"a reset clears every limit of a key", func(b *bench) {
+		l := b.limiter(bucketOf(10))
+		b.take(l, 10)
+		b.take(l.For(bucketOf(20)), 10)
+		testkit.NoError(b, l.Reset(b.Context(), "k"))
+		testkit.Equal(b, "left", b.peek(l.For(bucketOf(20))).Remaining, 20)
+		testkit.Equal(b, "left under its own", b.peek(l).Remaining, 10)
+	}},
+	{"slots and estimates outlive a change of limit", func(b *bench) {
+		l := b.limiter(core.InFlight(2))
+		held := b.reserve(l, 2)
+		testkit.NoError(b, l.SetLimit(core.InFlight(3)))
+		testkit.Equal(b, "slots left", b.peek(l).Remaining, 1)
+		testkit.NoError(b, held.Release(b.Context()))
+		testkit.Equal(b, "slots left after a release", b.peek(l).Remaining, 3)
+
+		l = b.limiter(core.Daily(100, nil))
+		estimate := b.reserve(l, 50)
+		testkit.NoError(b, l.SetLimit(core.Daily(200, nil)))
+		testkit.NoError(b, estimate.Settle(b.Context(), 70))
+		testkit.Equal(b, "left", b.peek(l).Remaining, 130)
+	}},
+}
