@@ -20,7 +20,7 @@ func CheckMiddleware(caller string, g *Guard) {
 
 // Start decides a request, and sets the header fields of its response. It blocks
 // while the request waits in a queue. Adapters call it, and promise to call
-// [Answer.Finish] if the answer needs that.
+// [Answer.Leave] if src has an [Identity], and [Answer.Finish] if the answer needs that.
 //
 // customStop says that the application writes a stopped request's body, from
 // [Answer.Stop], so no Content-Type is set.
@@ -44,6 +44,7 @@ func Start[S any, P interface {
 	answer := c.answer(response, customStop)
 	*copied = *new(S)
 	c.keys.Clear()
+	c.forgetRecord()
 	g.calls.Put(c)
 	return answer
 }
@@ -54,6 +55,15 @@ type Answer struct {
 	reply *reply
 	ctx   context.Context
 	open  *settlement
+	visit *visit
+}
+
+// Leave ends the request's stay in the guard. Defer it in the middleware, exactly once, so that it runs when
+// the handler has returned or panicked. It does nothing if the request was stopped, or has no [Identity].
+func (a Answer) Leave() {
+	if a.visit != nil {
+		leave(a.visit)
+	}
 }
 
 // Stops reports whether the adapter must answer the request itself, with

@@ -8,6 +8,7 @@ import (
 	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/fields"
 	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/record"
 	"github.com/weir-go/weir/internal/store"
 )
 
@@ -19,6 +20,16 @@ type call struct {
 	keys    keys.Buffer
 	// charged is true while a panic would leave the request charged, with nobody to refund it.
 	charged bool
+	// mode is how the store is asked. A planner may hold its strikes back.
+	mode store.Mode
+
+	// id and outer are the request's identity, and its visit to the nearest guard around this one.
+	id    record.ID
+	outer *visit
+	// repeats says that such a guard has done some of this one's work, and applied is its charges under this one's rules.
+	repeats bool
+	applied []*charge
+	shown   shown
 
 	// These have an element for each rule that the store is asked about.
 	limits  []*ruleLimit
@@ -79,21 +90,33 @@ const (
 func (c *call) answer(response headers.Response, customStop bool) (answer Answer) {
 	g := c.guard
 	if !g.simple {
-		defer c.refundIfAbandoned()
+		defer c.end()
 	}
+	c.claimRecord()
 	out := c.run()
 	if g.observed() || len(c.errors)+len(c.dryRunErrors) > 0 || c.planError.err != nil {
 		c.notify(out)
 	}
 	if out.verdict != admitted {
+		if c.outer != nil {
+			defer visits.Release(c.outer)
+			if out.decisive >= 0 {
+				defer c.remove(len(c.applied))
+				c.insertRefunded()
+				out.decisive += len(c.applied)
+			}
+			c.refundOuter(out.verdict == unavailable && c.planError.err != nil)
+		}
 		return Answer{reply: c.stop(out, response, customStop)}
 	}
-	if out.decisive >= 0 {
-		answer.ctx = c.allow(out.decisive, response)
-	}
+	answer.ctx = c.allow(out.decisive, response)
+	var held *link
 	if !g.simple {
-		answer = c.planner.admit(c, answer, response)
-		c.charged = false
+		answer, held = c.planner.admit(c, answer, response)
+	}
+	c.charged = false
+	if c.id.Known() {
+		answer.visit = c.enter(held)
 	}
 	return answer
 }
@@ -105,7 +128,7 @@ func (c *call) run() outcome {
 	if c.skipped() {
 		return outcome{verdict: admitted, decisive: -1}
 	}
-	if c.guard.simple {
+	if c.guard.simple && c.outer == nil {
 		return c.runSimple()
 	}
 	return c.runPlanner()
@@ -135,7 +158,7 @@ func (c *call) runPlanner() outcome {
 	if err := c.wait(); err != nil {
 		return c.unavailable(err)
 	}
-	return outcome{verdict: admitted, decisive: c.tightest()}
+	return outcome{verdict: admitted, decisive: c.tightest(keys.AllClients)}
 }
 
 func (c *call) skipped() bool { return c.guard.skip != nil && c.guard.skip(c.req) }
@@ -144,10 +167,11 @@ func (c *call) skipped() bool { return c.guard.skip != nil && c.guard.skip(c.req
 // A request and a peek both come here, and differ only in mode, so they agree.
 // A Blocked limit stops a request at once, but a peek goes on to read the other rules.
 func (c *call) decide(mode store.Mode) error {
+	c.mode = mode
 	c.planner.plan(c, mode)
 	for len(c.ops) > 0 && (len(c.errors) == 0 || mode == store.Peek && c.firstInvalid() == nil) {
 		c.results = c.results[:len(c.ops)]
-		if err := c.ask(mode); err != nil {
+		if err := c.ask(c.mode); err != nil {
 			return err
 		}
 		if !c.planner.review(c) {
@@ -161,18 +185,19 @@ func (c *call) decide(mode store.Mode) error {
 // Limit usually is. It takes a sixth off such a request.
 func (c *call) runSimple() outcome {
 	limit := c.guard.rules[0].own
-	key, _, err := c.keyFor(limit.rule)
+	key, scope, err := c.keyFor(limit.rule)
 	if err != nil {
 		c.addError(ruleError{limit: limit, err: err})
 		return c.errorOutcome()
 	}
 	c.limits, c.ops, c.results = c.limits[:1], c.ops[:1], c.results[:1]
-	c.limits[0], c.ops[0].Key = limit, key
+	c.limits[0], c.ops[0].Key, c.ops[0].Cost, c.ops[0].Scope = limit, key, 1, scope
 	r := &c.results[0]
 	r.Verdict, r.Now = limit.Counter.Take(c.guard.memory.Hash(key), algo.Request{Cost: 1, Charge: true})
 	if !r.Allowed {
 		return outcome{verdict: denied}
 	}
+	r.Charged = true
 	return outcome{verdict: admitted}
 }
 
@@ -248,11 +273,11 @@ func (c *call) longestDenial() int {
 }
 
 // tightest indexes the result with least left, or is -1. A tie goes to the later reset,
-// and only an op that binds counts.
-func (c *call) tightest() int {
+// and only an op that binds counts, if its key is no wider than widest.
+func (c *call) tightest(widest keys.Scope) int {
 	best := -1
 	for i := range c.ops {
-		if !c.binds(i) {
+		if !c.binds(i) || c.ops[i].Scope > widest {
 			continue
 		}
 		if r, b := &c.results[i], &c.results[max(best, 0)]; best < 0 || r.Remaining < b.Remaining || r.Remaining == b.Remaining && r.Reset > b.Reset {
@@ -262,8 +287,9 @@ func (c *call) tightest() int {
 	return best
 }
 
-// refundIfAbandoned is deferred, and refunds a request if the user's code panics before its handler runs.
-func (c *call) refundIfAbandoned() {
+// end is deferred. It refunds a request if the user's code panics before its handler runs.
+func (c *call) end() {
+	defer c.planner.end()
 	if c.charged {
 		c.refund()
 	}

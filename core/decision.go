@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir/internal/algo"
+	"github.com/weir-go/weir/internal/request"
 	"github.com/weir-go/weir/internal/store"
 	"github.com/weir-go/weir/internal/wait"
 )
@@ -68,13 +69,13 @@ type decisionKey struct{}
 // DecisionFrom returns the decision on the request that ctx belongs to, under
 // the rule nearest exhaustion. It needs [WithDecisionInContext].
 func DecisionFrom(ctx context.Context) (Decision, bool) {
-	d, ok := ctx.Value(decisionKey{}).(Decision)
+	d, ok := request.Value(ctx, decisionKey{}).(Decision)
 	return d, ok
 }
 
 // withDecision keeps an outer guard's decision if that is tighter.
 func withDecision(ctx context.Context, d Decision) context.Context {
-	if outer, ok := DecisionFrom(ctx); ok && outer.Remaining < d.Remaining {
+	if outer, ok := ctx.Value(decisionKey{}).(Decision); ok && outer.Remaining < d.Remaining {
 		return ctx
 	}
 	return context.WithValue(ctx, decisionKey{}, d)

@@ -1,33 +1,88 @@
 package core
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/weir-go/weir/headers"
 	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/fields"
+	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/store"
 )
 
-// allow describes result i of an admitted request, and returns the handler's context or nil.
-func (c *call) allow(i int, response headers.Response) context.Context {
-	described := i
-	if c.results[i].Remaining == 0 && len(c.ops) > 1 {
-		described = c.longestUsedUp(i)
+// shown is the quota that a response describes, if present is set.
+type shown struct {
+	present, global    bool
+	remaining, seconds int64
+}
+
+// outranks reports whether s should stay in place of other. The client's own
+// rule goes before a Global one, and then the one with less left, or as little for longer.
+func (s shown) outranks(other shown) bool {
+	switch {
+	case !s.present:
+		return false
+	case s.global != other.global:
+		return other.global
+	default:
+		return s.remaining < other.remaining || s.remaining == other.remaining && s.seconds > other.seconds
 	}
-	c.tellQuota(described, response)
+}
+
+// allow describes an admitted request, and returns the handler's context or nil. tightest indexes that result, or is -1.
+func (c *call) allow(tightest int, response headers.Response) context.Context {
+	if tightest < 0 {
+		return nil
+	}
+	if len(c.applied) > 0 { // the response describes all of the guard's rules, whoever applied them
+		for i, ch := range c.applied {
+			c.insert(i, ch)
+		}
+		defer c.remove(len(c.applied))
+		tightest = c.tightest(keys.AllClients)
+	}
+	described := tightest
+	if len(c.ops) > 1 {
+		widest := c.widestShown()
+		described = c.tightest(widest)
+		if c.results[described].Remaining == 0 {
+			described = c.longestUsedUp(widest)
+		}
+	}
+	if described >= 0 {
+		c.tellQuota(described, response)
+	}
 	if !c.guard.inContext {
 		return nil
 	}
-	return withDecision(c.req.Context(), decisionOf(c.limits[i].Limit, &c.results[i]))
+	return withDecision(c.req.Context(), decisionOf(c.limits[tightest].Limit, &c.results[tightest]))
 }
 
-// tellQuota writes what is left under result i, if that is known.
+// widestShown hides the site's load under a Global rule from a client that has rules of its own.
+func (c *call) widestShown() keys.Scope {
+	for i := range c.ops {
+		if c.binds(i) && c.ops[i].Scope != keys.AllClients {
+			return keys.SomeClients
+		}
+	}
+	return keys.AllClients
+}
+
+// tellQuota writes what is left under result i, if that is known, and no outer guard's quota outranks it.
 func (c *call) tellQuota(i int, response headers.Response) {
-	if format, r := c.guard.format, &c.results[i]; format != 0 && r.DecidedBy != store.FailedOpen {
-		c.describe(i, time.Duration(r.Reset), c.horizon(i))
-		format.Allow(response, &c.quota, &c.scratch)
+	format, r := c.guard.format, &c.results[i]
+	if format == 0 || r.DecidedBy == store.FailedOpen {
+		return
+	}
+	horizon := c.horizon(i)
+	mine := shown{true, c.ops[i].Scope == keys.AllClients, r.Remaining, fields.Seconds(horizon)}
+	if !c.shown.outranks(mine) {
+		c.describe(i, time.Duration(r.Reset), horizon)
+		format.Allow(response, &c.quota, c.shown.present, &c.scratch)
+		c.shown = mine
 	}
 }
 
@@ -36,16 +91,17 @@ func (c *call) describe(i int, reset, horizon time.Duration) {
 	q.Policy, q.Limit, q.Remaining = limit.policy, int(limit.Capacity), int(r.Remaining)
 	q.Reset, q.Horizon, q.UnixNano = reset, horizon, c.guard.memory.Wall(r.Now)
 	if c.guard.format.ListsEveryRule() {
-		c.listEveryRule()
+		c.listEveryRule(i)
 	}
 }
 
-// listEveryRule gives the quota an item for each live rule whose count is known.
-func (c *call) listEveryRule() {
-	items := c.quota.Items[:0]
+// listEveryRule gives the quota an item for each live rule whose count is known. It leaves out a Global
+// rule that has room, as [call.widestShown] does, unless that is the one described.
+func (c *call) listEveryRule(described int) {
+	items, widest := c.quota.Items[:0], c.widestShown()
 	for i, limit := range c.limits {
 		r := &c.results[i]
-		if limit.policy == nil || r.DecidedBy == store.FailedOpen {
+		if limit.policy == nil || r.DecidedBy == store.FailedOpen || c.ops[i].Scope > widest && r.Allowed && i != described {
 			continue
 		}
 		item := fields.Item{Policy: limit.policy, Remaining: r.Remaining, Horizon: c.horizon(i)}
@@ -65,7 +121,7 @@ func (c *call) horizon(i int) time.Duration {
 	if limit.interval == 0 {
 		return time.Duration(r.Reset)
 	}
-	cost := max(c.ops[i].Cost, 1) // runSimple sets none
+	cost := max(c.ops[i].Cost, 1)
 	if r.Remaining < cost {
 		return time.Duration(min(c.repeatAfter(i, cost), r.Reset))
 	}
@@ -99,14 +155,43 @@ func (c *call) repeatAfter(i int, cost int64) int64 {
 	}
 }
 
-// longestUsedUp indexes the result that a client must wait longest for, of those that
-// have nothing left. The search starts from longest, which must be one of them.
-func (c *call) longestUsedUp(longest int) int {
+// longestUsedUp indexes the result that a client must wait longest for, of those
+// that have nothing left and whose key is no wider than widest. It is -1 if there is none.
+func (c *call) longestUsedUp(widest keys.Scope) int {
+	longest := -1
 	for i := range c.ops {
 		r := &c.results[i]
-		if i != longest && r.Remaining == 0 && r.DecidedBy != store.FailedOpen && c.binds(i) && c.horizon(i) > c.horizon(longest) {
+		usedUp := r.Remaining == 0 && r.DecidedBy != store.FailedOpen && c.binds(i) && c.ops[i].Scope <= widest
+		if usedUp && (longest < 0 || cmp.Or(cmp.Compare(c.horizon(i), c.horizon(longest)), cmp.Compare(r.Reset, c.results[longest].Reset)) > 0) {
 			longest = i
 		}
 	}
 	return longest
+}
+
+// describeLongestWait readies the quota of a denial. That is result i, unless a guard around the call keeps
+// a charge that has used up its rule for longer. It returns the format of the guard that it describes.
+func (c *call) describeLongestWait(i int) (fields.Format, *fields.Quota) {
+	wait := time.Duration(c.results[i].Wait)
+	c.describe(i, wait, wait)
+	format, quota := c.guard.format, &c.quota
+	for v := c.outer; v != nil; v = v.Outer {
+		if !slices.ContainsFunc(v.Data.charges, func(ch charge) bool { return ch.result.Remaining == 0 }) {
+			continue
+		}
+		outer := v.Data.guard.newCall()
+		outer.quota.Policies = nil
+		for j, ch := range v.Data.charges {
+			outer.insert(j, &ch)
+			if ch.limit.policy != nil {
+				outer.quota.Policies = append(outer.quota.Policies, ch.limit.policy)
+			}
+		}
+		if j := outer.longestUsedUp(keys.AllClients); j >= 0 && fields.Seconds(outer.horizon(j)) > fields.Seconds(quota.Reset) {
+			wait = outer.horizon(j)
+			outer.describe(j, wait, wait)
+			format, quota = outer.guard.format, &outer.quota
+		}
+	}
+	return format, quota
 }

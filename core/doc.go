@@ -38,6 +38,6 @@
 // # Writing an adapter
 //
 // Only an adapter for another framework needs [Source], [Start], [Answer],
-// [CheckMiddleware], [Guard.BeginRequest] and [Succeeded]. Begin with [Start], and
+// [CheckMiddleware], [Identity], [Guard.BeginRequest], [SucceededRequest] and [Succeeded]. Begin with [Start], and
 // see "Writing an adapter" in docs/architecture.md.
 package core

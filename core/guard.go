@@ -17,8 +17,8 @@ import (
 // Guard applies rules to HTTP requests, all or nothing: a request that one rule
 // denies is charged to none. An adapter's Middleware puts it in front of routes.
 //
-// One Guard on many routes or frameworks is one allowance, charged each time a
-// request passes it. It is safe for concurrent use and needs no closing.
+// One Guard on many routes or frameworks is one allowance. A rule is applied once to a
+// request for each key, however often the request meets it. A Guard is safe for concurrent use and needs no closing.
 type Guard struct {
 	*family
 	// rules is those that this guard applies. It and what follows are set by [Guard.setRules].
@@ -76,8 +76,7 @@ func newGuard(rules []Rule, s settings, format fields.Format) *Guard {
 }
 
 // With returns a guard for one route. It applies g's rules, on the same counts,
-// and then these, all or nothing. Use it in place of g: a request that passes both
-// is charged twice.
+// and then these, all or nothing. It can be mounted under g, or in its place.
 //
 // The two share a name, options, observers and [Status], and [Guard.Lookup] and
 // unblocking on either reach the rules of both. So a rule's name must be unique among

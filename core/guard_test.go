@@ -48,11 +48,11 @@ func TestRetryAfterRoundsUp(t *testing.T) {
 func TestAllowedResponseNamesTheRuleNearestExhaustion(t *testing.T) {
 	g := core.NewGuard([]core.Rule{
 		{Name: "ip", Key: keyfunc.IP(), Limit: core.FixedWindow(3, time.Minute)},
-		{Name: "all", Key: keyfunc.Global(), Limit: core.FixedWindow(4, time.Hour)},
+		{Name: "key", Key: keyfunc.APIKey("Key"), Limit: core.FixedWindow(4, time.Hour)},
 	}, frozen())
-	testkit.Equal(t, "at first", testkit.Send(g, testkit.Get(ann)).Header().Get("RateLimit"), `"ip";r=2;t=60`)
-	testkit.Send(g, testkit.Get(ann))
-	testkit.Equal(t, "later", testkit.Send(g, testkit.Get(bob)).Header().Get("RateLimit"), `"all";r=1;t=3600`)
+	testkit.Equal(t, "at first", testkit.Send(g, testkit.Get(ann, "Key: k")).Header().Get("RateLimit"), `"ip";r=2;t=60`)
+	testkit.Send(g, testkit.Get(ann, "Key: k"))
+	testkit.Equal(t, "later", testkit.Send(g, testkit.Get(bob, "Key: k")).Header().Get("RateLimit"), `"key";r=1;t=3600`)
 }
 
 func TestKeylessRequestIsCountedUnderTheFirstIPKey(t *testing.T) {

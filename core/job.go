@@ -52,7 +52,7 @@ func (g *Guard) Reserve(ctx context.Context, client Client, costs Costs) (*Job, 
 	defer cancel()
 	c := g.newCall()
 	c.planner, c.req = p, withoutRequest(deciding)
-	defer c.refundIfAbandoned()
+	defer c.end()
 	out := c.runPlanner()
 	c.notify(out)
 	if out.decisive >= 0 {

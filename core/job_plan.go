@@ -81,7 +81,11 @@ func (p *jobPlanner) plan(c *call, _ store.Mode) {
 func (*jobPlanner) review(*call) bool { return false }
 
 // admit is never called, since a job has no response.
-func (*jobPlanner) admit(_ *call, answer Answer, _ headers.Response) Answer { return answer }
+func (*jobPlanner) admit(_ *call, answer Answer, _ headers.Response) (Answer, *link) {
+	return answer, nil
+}
+
+func (*jobPlanner) end() {}
 
 // addCost adds the op that charges a cost, or an error if it could never fit.
 func (c *call) addCost(limit *ruleLimit, key []byte, scope keys.Scope, cost int64, isEstimate bool) {

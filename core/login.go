@@ -111,7 +111,7 @@ func NewLoginGuard(config Login, opts ...Option) *Guard {
 	g := newGuard(rules, s, 0)
 	policy := &login.Policy{
 		Keys: layerKeys, Address: g.address.Load(), Issuer: config.issuer(s.name), Stamp: config.DeviceStamp, Now: g.now, Log: g.log,
-		ChallengeAfter: config.challengeAfter(),
+		Hash: g.memory.Hash, Shared: g.shared, ChallengeAfter: config.challengeAfter(),
 	}
 	var byLayer [login.Layers]*rule
 	for i, r := range g.rules {

@@ -1,9 +1,8 @@
 package core
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -34,14 +33,20 @@ type Attempt struct {
 }
 
 // openAttempt is an admitted attempt, until it succeeds or is canceled. Behind middleware
-// it is also the handler's context, through which [AttemptFrom] finds it.
+// it is also linked into the handler's context, through which [AttemptFrom] finds it.
 type openAttempt struct {
-	context.Context
+	link
 	reservation
-	attempt Attempt
+	public  Attempt
 	success login.Success
-	// outer is the attempt of the nearest login middleware around this one.
-	outer *openAttempt
+	// around is the nearest link of the middleware whose attempts end with this one.
+	around *link
+	// running is nil if the attempt was charged nothing. account is the hash of its account.
+	running *login.Running
+	run     login.Run
+	account uint64
+	// use is unused, used or superseded.
+	use atomic.Uint32
 	// response may be nil. cookie is the Set-Cookie value that success made, until it is sent.
 	response headers.Response
 	cookie   atomic.Pointer[string]
@@ -49,78 +54,54 @@ type openAttempt struct {
 	changeBuf [3]store.Adjustment
 }
 
-type attemptKey struct{}
+// A middleware's attempt that has been used stands for one guess, and no other's success may end it.
+const (
+	unused     uint32 = iota
+	used              // Begin has taken it over, or its handler has returned
+	superseded        // and there has been another Begin since
+)
 
-func (a *openAttempt) Value(key any) any {
-	if key == (attemptKey{}) {
-		return a
+// isFor reports whether the attempt is still charged to an account under a guard.
+func (a *openAttempt) isFor(g *Guard, account uint64) bool {
+	return a.running != nil && a.engine == &g.engine && a.account == account && !a.settled.Load()
+}
+
+// stopRunning says that the attempt is no longer expected to give its charges back.
+func (a *openAttempt) stopRunning() {
+	if a != nil && a.running != nil {
+		a.running.End(&a.run, false)
 	}
-	return a.Context.Value(key)
+}
+
+// nearestAttempt returns that of the first middleware from l outwards, or nil.
+func nearestAttempt(l *link) *openAttempt {
+	for ; l != nil; l = l.outer {
+		if l.attempt != nil {
+			return l.attempt
+		}
+	}
+	return nil
+}
+
+// reach yields the attempt, and then those of the middleware around it that are unused.
+func (a *openAttempt) reach(yield func(*openAttempt) bool) {
+	if a == nil || !yield(a) {
+		return
+	}
+	for outer := nearestAttempt(a.around); outer != nil; outer = nearestAttempt(outer.outer) {
+		if outer.use.Load() == unused && !yield(outer) {
+			return
+		}
+	}
 }
 
 // AttemptFrom returns the attempt that the nearest login middleware made for the
 // request that ctx belongs to, or nil.
 func AttemptFrom(ctx context.Context) *Attempt {
-	if a, ok := ctx.Value(attemptKey{}).(*openAttempt); ok {
-		return &a.attempt
+	if a := nearestAttempt(linkFrom(ctx)); a != nil {
+		return &a.public
 	}
 	return nil
-}
-
-// Begin charges a login attempt at an account from an address, before its password
-// is checked. Over HTTP, call the adapter's Begin, which also knows trusted devices.
-//
-// The account is keyed as [Client].Account is, on the same counts as the middleware's.
-// For a user who does not exist, pass the name that was typed. A denial is not an error.
-// An account that is blank or over 8 KiB is, and so is a store that fails closed; the
-// attempt is then not allowed. [WithSkip] does not apply, since there is no request to pick.
-func (g *Guard) Begin(ctx context.Context, addr netip.Addr, account string) (*Attempt, error) {
-	return g.BeginRequest(Request{login.WithoutRequest(ctx, addr)}, nil, account)
-}
-
-var errNotALogin = errors.New("weir: Begin needs a guard from NewLoginGuard")
-
-// BeginRequest is [Guard.Begin] for a request. Adapters call it. Success sets the
-// device cookie on response.
-func (g *Guard) BeginRequest(req Request, response headers.Response, account string) (*Attempt, error) {
-	if g == nil || g.family == nil {
-		return new(Attempt), errNotALogin
-	}
-	c := g.calls.Get().(*call)
-	p, ok := c.planner.(*loginPlanner)
-	if !ok {
-		return new(Attempt), errNotALogin
-	}
-	pooled := c.req // kept, since Start reuses the memory of its source
-	c.req = req
-	attempt, err := p.begin(c, response, account)
-	c.req = pooled
-	p.login.ForgetAccount()
-	c.keys.Clear()
-	g.calls.Put(c)
-	return attempt, err
-}
-
-// begin is [call.answer] for Begin, which returns an attempt and writes no response.
-func (p *loginPlanner) begin(c *call, response headers.Response, account string) (*Attempt, error) {
-	if err := p.login.UseAccount(account); err != nil {
-		return new(Attempt), err
-	}
-	defer c.refundIfAbandoned()
-	out := c.run()
-	c.notify(out)
-	switch out.verdict {
-	case admitted:
-		open := p.newAttempt(c.req.Context(), c, response)
-		c.charged = false
-		return &open.attempt, nil
-	case denied:
-		return &Attempt{RetryAfter: time.Duration(c.results[out.decisive].Wait)}, nil
-	case tooCostly: // a layer is Blocked
-		return new(Attempt), nil
-	default:
-		return new(Attempt), out.cause.err
-	}
 }
 
 // Succeeded reports that the password was right. Over HTTP it also sets the device
@@ -130,7 +111,7 @@ func (a *Attempt) Succeeded() {
 		return
 	}
 	a.open.succeed()
-	for open := a.open; open != nil; open = open.outer {
+	for open := range a.open.reach {
 		if open.response == nil {
 			continue
 		}
@@ -146,17 +127,41 @@ func (a *Attempt) Cancel() {
 	if a == nil {
 		return
 	}
-	for open := a.open; open != nil && open.close(); open = open.outer {
-		_ = open.apply(open.Context) // after a failure, the attempt only stays charged
+	for open := range a.open.reach {
+		if !open.close() {
+			return
+		}
+		open.giveBack()
 	}
 }
 
-// Succeeded is [Attempt.Succeeded] for the attempt that ctx belongs to, but it returns the
-// value of a Set-Cookie field, or "". Adapters call it; a handler calls its adapter's Succeeded.
-func Succeeded(ctx context.Context) (cookie string) {
-	nearest, _ := ctx.Value(attemptKey{}).(*openAttempt)
-	nearest.succeed()
-	for open := nearest; open != nil; open = open.outer {
+// Succeeded is [SucceededRequest] for an adapter whose requests have no [Identity].
+// It reaches only the attempt that ctx belongs to.
+func Succeeded(ctx context.Context) (cookie string) { return succeedMiddleware(linkFrom(ctx)) }
+
+// SucceededRequest is [Attempt.Succeeded] for the latest attempt that Begin made for a request, and for the middleware's.
+// It returns the value of a Set-Cookie field, or "". Adapters call it; a handler calls its adapter's Succeeded.
+func SucceededRequest(req Request) (cookie string) {
+	latest := latestAttempt(req.src)
+	latest.succeed()
+	l, _ := req.src.Value(linkKey{}).(*link)
+	if a := nearestAttempt(l); latest != nil && a != nil && a.use.Load() != unused {
+		l = nil // it is the latest, or an earlier guess
+	}
+	return cmp.Or(latest.takeCookie(), succeedMiddleware(l))
+}
+
+func succeedMiddleware(l *link) (cookie string) {
+	a := nearestAttempt(l)
+	if a == nil || a.use.Load() == superseded {
+		return ""
+	}
+	a.succeed()
+	return a.takeCookie()
+}
+
+func (a *openAttempt) takeCookie() string {
+	for open := range a.reach {
 		if cookie := open.cookie.Swap(nil); cookie != nil {
 			return *cookie
 		}
@@ -164,16 +169,30 @@ func Succeeded(ctx context.Context) (cookie string) {
 	return ""
 }
 
-// succeed ends this attempt and those around it, and makes their cookies.
+// succeed ends this attempt and those around it, and makes their cookies. One that the same guard
+// made at another account only gets its charge back, since that account's password was not checked.
 func (a *openAttempt) succeed() {
-	if a == nil || !a.close() {
-		return
+	for open := range a.reach {
+		if !open.close() {
+			return
+		}
+		if open.engine == a.engine && open.account != a.account {
+			open.giveBack()
+			continue
+		}
+		open.success.Reset(open.changes)
+		open.giveBack()
+		if value := open.success.Cookie(open.Context); value != "" {
+			cookie := value // so that only a cookie allocates
+			open.cookie.Store(&cookie)
+		}
 	}
-	a.outer.succeed()
-	a.success.Reset(a.changes)
+}
+
+// giveBack applies the attempt's changes. Its caller must have closed the reservation.
+func (a *openAttempt) giveBack() {
 	_ = a.apply(a.Context) // after a failure, the attempt only stays charged
-	if value := a.success.Cookie(a.Context); value != "" {
-		cookie := value // so that only a cookie allocates
-		a.cookie.Store(&cookie)
+	if a.running != nil {
+		a.running.End(&a.run, true)
 	}
 }

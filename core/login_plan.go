@@ -18,13 +18,61 @@ type loginPlanner struct {
 	login login.Planner
 	call  *call
 	rules [login.Layers]*rule
+	// next becomes the next attempt that is admitted. It is made beforehand, since its run starts before the store is asked.
+	next *openAttempt
+	// seen says that the end of the request will be known, and askedAgain that the store is deciding a denial anew.
+	seen, askedAgain bool
 }
 
-func (p *loginPlanner) plan(c *call, _ store.Mode) {
-	p.call = c
+func (p *loginPlanner) plan(c *call, mode store.Mode) {
+	p.call, p.askedAgain = c, false
 	if failed, err := p.login.Plan(c.req.src, &c.keys); err != nil {
 		c.addError(ruleError{limit: p.rules[failed].own, err: err})
+		return
 	}
+	if p.appliedAlready(c) {
+		c.limits, c.ops, c.errors, c.repeats = c.limits[:0], c.ops[:0], c.errors[:0], true
+		return
+	}
+	if mode == store.Charge && p.login.Penalizes {
+		c.mode = store.ChargeOnly // a strike must wait until it is known that no running attempt could undo the denial
+	}
+	p.seen = p.seen || c.id.Known()
+	p.ask(c)
+}
+
+// appliedAlready reports whether the request has met this guard as middleware, and holds an unused attempt at the same account.
+func (p *loginPlanner) appliedAlready(c *call) bool {
+	for v := c.outer; v != nil; v = v.Outer {
+		if a := v.Data.attempt; a != nil && a.isFor(c.guard, p.login.Account()) && a.use.Load() == unused {
+			return true
+		}
+	}
+	return false
+}
+
+// ask is called each time that the store is about to decide the call's ops.
+func (p *loginPlanner) ask(c *call) {
+	if p.seen && len(c.ops) > 0 && len(c.errors) == 0 {
+		p.login.Ask(&p.spare().run, c.ops)
+	} else {
+		p.login.Ask(nil, c.ops)
+	}
+}
+
+func (p *loginPlanner) spare() *openAttempt {
+	if p.next == nil {
+		p.next = new(openAttempt)
+	}
+	return p.next
+}
+
+func (p *loginPlanner) end() {
+	if p.seen && p.next != nil { // the attempt was not admitted
+		p.login.Running.End(&p.next.run, false)
+		p.next.run.Until = nil
+	}
+	p.seen = false
 }
 
 // addOp is the [login.Planner]'s AddOp.
@@ -47,6 +95,16 @@ func (p *loginPlanner) review(c *call) (again bool) {
 	if p.login.LosesTrust(c.ops, c.results) {
 		c.limits, c.ops = c.limits[:0], c.ops[:0]
 		p.login.PlanUnknownDevice()
+		p.ask(c)
+		return true
+	}
+	strike, stale := p.login.Heard(c.ops, c.results)
+	if (strike || stale) && c.mode.Charges() && !p.askedAgain {
+		p.askedAgain = true
+		if strike {
+			c.mode = store.Charge
+		}
+		p.ask(c)
 		return true
 	}
 	if i := p.login.Conclude(c.ops, c.results); i >= 0 {
@@ -55,22 +113,30 @@ func (p *loginPlanner) review(c *call) (again bool) {
 	return false
 }
 
-func (p *loginPlanner) admit(c *call, answer Answer, response headers.Response) Answer {
+func (p *loginPlanner) admit(c *call, answer Answer, response headers.Response) (Answer, *link) {
+	if c.repeats {
+		return answer, nil
+	}
 	if answer.ctx == nil {
 		answer.ctx = c.req.Context()
 	}
-	answer.ctx = p.newAttempt(answer.ctx, c, response)
-	return answer
+	a := p.newAttempt(answer.ctx, c, response)
+	answer.ctx = &a.link
+	return answer, &a.link
 }
 
 // newAttempt takes over an admitted call's charges.
 func (p *loginPlanner) newAttempt(ctx context.Context, c *call, response headers.Response) *openAttempt {
-	a := &openAttempt{Context: ctx, response: response}
-	a.outer, _ = c.req.src.Value(attemptKey{}).(*openAttempt)
+	a := p.spare()
+	p.next = nil
+	a.Context, a.attempt, a.response = ctx, a, response
+	a.outer, a.sameRequest = c.nearestLink()
+	a.around = a.outer
 	challenged := c.challenger != nil && !c.challenger.DryRun
-	a.attempt = Attempt{Allowed: true, Challenge: challenged, TriesLeft: p.login.TriesLeft(c.ops, c.results), open: a}
+	a.public = Attempt{Allowed: true, Challenge: challenged, TriesLeft: p.login.TriesLeft(c.ops, c.results), open: a}
 	a.record(&c.guard.engine, c.ops, c.results, a.changeBuf[:0])
 	if len(c.ops) > 0 { // a skipped request was not planned, so the planner still describes an earlier one
+		a.running, a.account = &p.login.Running, p.login.Account()
 		a.success, a.changes = p.login.Admit(a.changes)
 	}
 	return a

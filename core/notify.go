@@ -35,13 +35,14 @@ func (c *call) notify(out outcome) {
 		}
 		event := Event{Rule: limit.rule.Name, DryRun: limit.rule.DryRun, Decisive: i == out.decisive, Limit: Limit{spec: limit.Spec}, Decision: decisionOf(limit.Limit, r)}
 		if r.Allowed {
+			event.Decisive = event.Decisive && !c.repeats // the guard around this one has counted the request
 			event.Wait, event.Challenged = time.Duration(r.Wait), limit.rule == c.challenger
 		} else {
 			event.Outcome = Denied
 		}
 		c.emit(&event, limit.rule, c.ops[i].Key)
 	}
-	if out.decisive < 0 {
+	if out.decisive < 0 && !c.repeats {
 		c.emit(&Event{Decisive: true, Decision: Decision{Allowed: true}}, nil, nil)
 	}
 }

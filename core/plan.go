@@ -13,9 +13,11 @@ type planner interface {
 	plan(*call, store.Mode)
 	// review reads the store's results. It may replace the ops, and have them decided instead.
 	review(*call) (again bool)
-	// admit adds to an admitted request's answer what must outlive the call. A pointer
-	// to the answer would escape through the interface, and so allocate.
-	admit(*call, Answer, headers.Response) Answer
+	// admit adds to an admitted request's answer what must outlive the call, and returns its link if it has
+	// one. A pointer to the answer would escape through the interface, and so allocate.
+	admit(*call, Answer, headers.Response) (Answer, *link)
+	// end follows every request, even after a panic.
+	end()
 }
 
 // rulePlanner applies each rule as it is written.
@@ -44,6 +46,9 @@ func (rulePlanner) plan(c *call, mode store.Mode) {
 			continue
 		}
 		key, scope, err := c.keyFor(r)
+		if err == nil && c.outer != nil && !limit.Stateless() && c.appliedAlready(r, key) {
+			continue
+		}
 		cost := int64(1)
 		if err == nil && r.Cost != nil && mode != store.Peek {
 			cost = int64(r.Cost(c.req))
@@ -78,10 +83,12 @@ func (rulePlanner) plan(c *call, mode store.Mode) {
 
 func (rulePlanner) review(*call) bool { return false }
 
-func (rulePlanner) admit(c *call, answer Answer, _ headers.Response) Answer {
-	c.leaveOpen(&answer)
-	return answer
+func (rulePlanner) admit(c *call, answer Answer, _ headers.Response) (Answer, *link) {
+	held := c.leaveOpen(&answer)
+	return answer, held
 }
+
+func (rulePlanner) end() {}
 
 // keyFor reads a rule's key, or else the request's address. Rules with one key share one reading of it.
 func (c *call) keyFor(r *rule) (key []byte, scope keys.Scope, err error) {

@@ -38,13 +38,12 @@ func (c *call) stop(out outcome, response headers.Response, customStop bool) *re
 	stopped, wait := invalidReply, time.Duration(0)
 	switch out.verdict {
 	case denied:
-		wait = time.Duration(c.results[out.decisive].Wait)
-		c.describe(out.decisive, wait, wait)
+		format, quota := c.describeLongestWait(out.decisive)
 		stopped = c.deniedReply()
 		if customStop || g.denialBody != nil {
-			stopped = g.customise(stopped, fields.Wait(response, &c.quota), customStop)
+			stopped = g.customise(stopped, quota.Reset, customStop)
 		}
-		g.format.Deny(response, &c.quota, stopped.mediaType, &c.scratch)
+		format.Deny(response, quota, stopped.mediaType, &c.scratch)
 		return stopped
 	case tooCostly:
 		stopped = c.tooCostlyReply()
@@ -61,6 +60,7 @@ func (c *call) stop(out outcome, response headers.Response, customStop bool) *re
 	stopped = g.customise(stopped, wait, customStop)
 	fields.Stop(response, wait, stopped.mediaType, &c.scratch)
 	if out.decisive >= 0 {
+		c.shown = shown{} // Stop has erased it
 		c.tellQuota(out.decisive, response)
 	}
 	return stopped

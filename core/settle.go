@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -18,13 +19,11 @@ var errSettlesSlots = errors.New("weir: a rule with Settle cannot have an InFlig
 
 // settlement is what a guard has left to do when an admitted request's response
 // ends: to free its slots, and to settle its costs. If a rule has Settle, it is also
-// the handler's context, through which SetCost finds it.
+// linked into the handler's context, through which SetCost finds it.
 type settlement struct {
-	context.Context
+	link
 	reservation
 	guard *Guard
-	// outer is that of the nearest guard around this one that settles.
-	outer *settlement
 	costs []openCost
 	// deadline is nil unless the client chose one.
 	deadline *clientDeadline
@@ -41,27 +40,22 @@ type openCost struct {
 	rule   *rule
 	change int
 	cost   atomic.Int64
+	// waived says that the request costs nothing, since a guard further in has stopped it.
+	waived atomic.Bool
 	// reported says that cost is from SetCost.
 	reported atomic.Bool
 }
 
-type settlementKey struct{}
-
-func (s *settlement) Value(key any) any {
-	if key == (settlementKey{}) {
-		return s
-	}
-	return s.Context.Value(key)
-}
-
 // leaveOpen adds a settlement to an admitted request's answer, if it needs one. It does so
 // even if the rules that settle have skipped it, so that SetCost can tell that from a mistake.
-func (c *call) leaveOpen(answer *Answer) {
+// It returns the settlement's link if a rule has Settle.
+func (c *call) leaveOpen(answer *Answer) (held *link) {
 	g := c.guard
 	if !g.settles && !slices.ContainsFunc(c.limits[:len(c.ops)], func(l *ruleLimit) bool { return l.Kind == algo.InFlight }) {
-		return
+		return nil
 	}
-	s := &settlement{Context: answer.ctx, guard: g}
+	s := &settlement{guard: g}
+	s.Context, s.settlement = answer.ctx, s
 	if s.Context == nil {
 		s.Context = c.req.Context()
 	}
@@ -80,11 +74,30 @@ func (c *call) leaveOpen(answer *Answer) {
 	}
 	answer.open = s
 	if g.settles {
-		s.outer, _ = c.req.src.Value(settlementKey{}).(*settlement)
-		answer.ctx = s
+		held = &s.link
+		held.outer, held.sameRequest = c.nearestLink()
+		answer.ctx = held
 	}
 	if g.shared && len(s.costs) > 0 {
 		g.open.add(s)
+	}
+	return held
+}
+
+// costUnder returns nil unless the settlement has an open cost under r.
+func (s *settlement) costUnder(r *rule) *openCost {
+	for i := range s.costs {
+		if s.costs[i].rule == r {
+			return &s.costs[i]
+		}
+	}
+	return nil
+}
+
+// waive makes a rule's final cost zero, without asking its Settle.
+func (s *settlement) waive(r *rule) {
+	if c := s.costUnder(r); c != nil {
+		c.waived.Store(true)
 	}
 }
 
@@ -133,7 +146,10 @@ func (s *settlement) settle(ctx context.Context, finalCost func(*openCost) int64
 	}()
 	for ; done < len(s.costs); done++ {
 		r, change := s.costs[done].rule, &s.changes[s.costs[done].change]
-		final := finalCost(&s.costs[done])
+		var final int64
+		if !s.costs[done].waived.Load() {
+			final = finalCost(&s.costs[done])
+		}
 		if final < 0 {
 			r.errorLog.Do(func() {
 				s.guard.log(slog.LevelError, "a final cost is negative, so the charge stands", slog.String("rule", r.Name), slog.Int64("cost", final))
@@ -150,41 +166,51 @@ var unguardedCosts throttle.Throttle
 // SetCost reports what a request has cost so far under the rule of that name, in
 // every guard around the handler. The rule's Settle sees the last report as
 // [Result].Cost. It is safe to call from any goroutine, until the response ends.
+// ctx is the request's context, or gin's or fiber's own.
 //
 // With no such rule that has Settle, it logs an error and changes nothing.
-func SetCost(ctx context.Context, rule string, cost int) {
-	nearest, _ := ctx.Value(settlementKey{}).(*settlement)
-	if nearest == nil {
+func SetCost(ctx context.Context, name string, cost int) {
+	var nearest *settlement
+	var known, taken bool
+	// The first billed of these rules are a sub-request's. The request around that must not pay for it again.
+	reported, billed := make([]*rule, 0, 4), 0
+	for l := linkFrom(ctx); l != nil; l = l.outer {
+		if s := l.settlement; s != nil {
+			nearest = cmp.Or(nearest, s)
+			if r := s.guard.settledRule(name); r != nil && !slices.Contains(reported[:billed], r) {
+				ended := s.settled.Load()
+				known, taken = true, taken || !ended
+				if c := s.costUnder(r); c != nil && !ended {
+					c.cost.Store(int64(cost))
+					c.reported.Store(true)
+					reported = append(reported, r)
+				}
+			}
+		}
+		if !l.sameRequest {
+			billed = len(reported)
+		}
+	}
+	switch {
+	case nearest == nil:
 		unguardedCosts.Do(func() {
-			slog.Error("weir: SetCost changed nothing: its context is not that of a request behind a guard with Settle", slog.String("rule", rule))
+			slog.Error("weir: SetCost changed nothing: its context is not that of a request behind a guard with Settle", slog.String("rule", name))
 		})
-		return
-	}
-	found := false
-	for s := nearest; s != nil; s = s.outer {
-		found = s.setCost(rule, cost) || found
-	}
-	if !found {
-		nearest.logLostCost("no rule of that name has Settle", rule)
+	case !known:
+		nearest.logLostCost("no rule of that name has Settle", name)
+	case !taken:
+		nearest.logLostCost("the response had ended", name)
 	}
 }
 
-// setCost reports whether the guard has such a rule, even one that skipped the request.
-func (s *settlement) setCost(name string, cost int) bool {
-	at := slices.IndexFunc(s.guard.rules, func(r *rule) bool { return r.Settle != nil && strings.EqualFold(r.Name, name) })
-	if at < 0 {
-		return false
-	}
-	for i := range s.costs {
-		if s.costs[i].rule == s.guard.rules[at] {
-			s.costs[i].cost.Store(int64(cost))
-			s.costs[i].reported.Store(true)
+// settledRule returns the guard's rule of that name if it has Settle, or else nil.
+func (g *Guard) settledRule(name string) *rule {
+	for _, r := range g.rules {
+		if r.Settle != nil && strings.EqualFold(r.Name, name) {
+			return r
 		}
 	}
-	if s.settled.Load() {
-		s.logLostCost("the response had ended", name)
-	}
-	return true
+	return nil
 }
 
 func (s *settlement) logLostCost(why, rule string) {

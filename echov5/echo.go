@@ -39,6 +39,7 @@ func middleware(guard *core.Guard, stop func(*echo.Context, core.Stop) error) ec
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c *echo.Context) error {
 			answer := core.Start(guard, sourceOf(c), nethttp.Header(c.Response().Header()), stop != nil)
+			defer answer.Leave()
 			switch {
 			case answer.Stops() && stop != nil:
 				return stop(c, answer.Stop())
@@ -104,8 +105,8 @@ func Begin(login *core.Guard, c *echo.Context, account string) (*core.Attempt, e
 }
 
 // Succeeded reports that a login guard's request had the right password. Call it
-// before writing the response, since it may set a cookie. Calling it twice, or
-// with no login guard in front, does nothing.
+// before writing the response, since it may set a cookie. It reaches the middleware's attempt,
+// and the latest from [Begin]. Calling it twice, or with neither, does nothing.
 func Succeeded(c *echo.Context) { nethttp.Succeeded(c.Response(), c.Request()) }
 
 type source struct {
@@ -125,6 +126,10 @@ func (s *source) RouteError() error {
 		return errRouteUnknown
 	}
 	return nil
+}
+
+func (s *source) Identity() core.Identity {
+	return nethttp.Identity(s.c.Response().Header(), s.Request)
 }
 
 func (s *source) Value(key any) any {

@@ -38,6 +38,7 @@ func middleware(guard *core.Guard, stop func(fiber.Ctx, core.Stop) error) fiber.
 	return func(c fiber.Ctx) error {
 		ctx := c.RequestCtx()
 		answer := core.Start(guard, sourceOf(c), fast.ResponseOf(ctx), stop != nil)
+		defer answer.Leave()
 		if answer.Context() != nil {
 			c.SetContext(answer.Context())
 			fast.KeepContext(ctx, answer.Context())
@@ -87,10 +88,10 @@ func Begin(login *core.Guard, c fiber.Ctx, account string) (*core.Attempt, error
 }
 
 // Succeeded reports that a login guard's request had the right password. Call it
-// before writing the response, since it may set a cookie. Calling it twice, or
-// with no login guard in front, does nothing.
+// before writing the response, since it may set a cookie. It reaches the middleware's attempt,
+// and the latest from [Begin]. Calling it twice, or with neither, does nothing.
 func Succeeded(c fiber.Ctx) {
-	if cookie := core.Succeeded(fast.KeptContext(c.RequestCtx())); cookie != "" {
+	if cookie := core.SucceededRequest(Request(c)); cookie != "" {
 		c.Response().Header.Add(fiber.HeaderSetCookie, cookie)
 	}
 }

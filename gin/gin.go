@@ -4,14 +4,26 @@
 package ginlimit
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/request"
 	"github.com/weir-go/weir/nethttp"
 )
+
+// This lets core.SetCost and its like take a *gin.Context.
+func init() {
+	request.OfGin = func(ctx context.Context) context.Context {
+		if c, ok := ctx.Value(gin.ContextKey).(*gin.Context); ok && c.Request != nil {
+			return c.Request.Context()
+		}
+		return nil
+	}
+}
 
 // Limit is middleware with a guard of one rule, named "default". Each call
 // makes a new allowance.
@@ -36,6 +48,7 @@ func middleware(guard *core.Guard, stop func(*gin.Context, core.Stop)) gin.Handl
 	core.CheckMiddleware("ginlimit.Middleware", guard)
 	return func(c *gin.Context) {
 		answer := core.Start(guard, sourceOf(c), nethttp.Header(c.Writer.Header()), stop != nil)
+		defer answer.Leave()
 		switch {
 		case answer.Stops() && stop != nil:
 			c.Abort()
@@ -46,7 +59,7 @@ func middleware(guard *core.Guard, stop func(*gin.Context, core.Stop)) gin.Handl
 			_, _ = c.Writer.Write(answer.Body()) // nothing can be done for a client that has gone
 		case answer.NeedsFinish():
 			serveAndFinish(c, answer)
-		case answer.Context() != nil:
+		default:
 			serve(c, answer)
 		}
 	}
@@ -79,8 +92,8 @@ func Begin(login *core.Guard, c *gin.Context, account string) (*core.Attempt, er
 }
 
 // Succeeded reports that a login guard's request had the right password. Call it
-// before writing the response, since it may set a cookie. Calling it twice, or
-// with no login guard in front, does nothing.
+// before writing the response, since it may set a cookie. It reaches the middleware's attempt,
+// and the latest from [Begin]. Calling it twice, or with neither, does nothing.
 func Succeeded(c *gin.Context) { nethttp.Succeeded(c.Writer, c.Request) }
 
 type source struct {
@@ -91,6 +104,8 @@ type source struct {
 func sourceOf(c *gin.Context) source { return source{nethttp.Source{Request: c.Request}, c} }
 
 func (s *source) Route() string { return s.c.FullPath() }
+
+func (s *source) Identity() core.Identity { return nethttp.Identity(s.c.Writer.Header(), s.Request) }
 
 func (s *source) Value(key any) any {
 	if value, ok := s.get(key); ok {

@@ -47,7 +47,7 @@ func Stream(guard *core.Guard) grpc.StreamServerInterceptor {
 // Request is what [core.Guard.Peek] needs of the call that a handler's ctx belongs to.
 func Request(ctx context.Context) core.Request {
 	if c := callFrom(ctx); c != nil {
-		return core.NewRequest(&source{ctx: ctx, method: c.method, message: c.message})
+		return core.NewRequest(&source{ctx: ctx, method: c.method, message: c.message, first: c.first})
 	}
 	method, _ := grpc.Method(ctx)
 	return core.NewRequest(&source{ctx: ctx, method: method})
@@ -69,9 +69,13 @@ func Begin(ctx context.Context, login *core.Guard, account string) (*core.Attemp
 }
 
 // Succeeded reports that a login guard's call had the right password. Call it before
-// the header is sent, since it may add set-cookie to that. Calling it twice, or with
-// no login guard in front, does nothing.
-func Succeeded(ctx context.Context) { core.AttemptFrom(ctx).Succeeded() }
+// the header is sent, since it may add set-cookie to that. It reaches the interceptor's attempt,
+// and the latest from [Begin]. Calling it twice, or with neither, does nothing.
+func Succeeded(ctx context.Context) {
+	if cookie := core.SucceededRequest(Request(ctx)); cookie != "" {
+		(&response{ctx: ctx}).Add("Set-Cookie", cookie)
+	}
+}
 
 // call is an RPC in one interceptor. It is also the context that the guard and the handler get.
 type call struct {
@@ -81,6 +85,9 @@ type call struct {
 	// response is shared with the guards inside this one. The outermost sends it.
 	response  *response
 	outermost bool
+	// first is this RPC in its first interceptor. passedOn says that it has reached the one after this.
+	first    *call
+	passedOn atomic.Bool
 
 	settles bool
 	bytes   atomic.Int64
@@ -105,10 +112,15 @@ func callFrom(ctx context.Context) *call {
 
 func newCall(ctx context.Context, method string, message any) *call {
 	c := &call{Context: ctx, method: method, message: message}
-	if outer := callFrom(ctx); outer != nil {
-		c.response = outer.response
-	} else {
+	c.first = c
+	outer := callFrom(ctx)
+	if outer == nil {
 		c.response, c.outermost = &response{ctx: ctx}, true
+		return c
+	}
+	c.response = outer.response
+	if outer.method == method && !outer.passedOn.Swap(true) { // any other is a handler's own call, made with its context
+		c.first = outer.first
 	}
 	return c
 }
@@ -118,7 +130,8 @@ func (c *call) serve(guard *core.Guard, handler func(context.Context) error) (er
 	if c.outermost {
 		defer func() { c.response.send(err != nil || !returned) }()
 	}
-	answer := core.Start(guard, source{ctx: c, method: c.method, message: c.message}, c.response, true)
+	answer := core.Start(guard, source{ctx: c, method: c.method, message: c.message, first: c.first}, c.response, true)
+	defer answer.Leave()
 	if answer.Stops() {
 		return stopError(c, answer.Stop())
 	}

@@ -14,6 +14,8 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/weir-go/weir/core"
 )
 
 // maxDepth bounds the work of reading a message whose type contains itself.
@@ -24,6 +26,8 @@ type source struct {
 	ctx     context.Context
 	method  string
 	message any
+	// first is nil outside the interceptors.
+	first *call
 
 	// lines is the header that was last asked for, since grpc-go copies all its lines each time.
 	header string
@@ -37,6 +41,16 @@ func (s *source) Route() string            { return s.method }
 func (s *source) RawQuery() string         { return "" }
 func (s *source) Value(key any) any        { return s.ctx.Value(key) }
 func (s *source) Borrowed() bool           { return false }
+
+func (s *source) Identity() core.Identity {
+	if s.first == nil {
+		return core.Identity{Response: grpc.ServerTransportStreamFromContext(s.ctx)}
+	}
+	return core.Identity{Response: s.first, Header: s.message}
+}
+
+// Lifetime returns the call's context, which grpc-go cancels when the call ends.
+func (s *source) Lifetime() (_ context.Context, ends bool) { return s.ctx, s.ctx.Done() != nil }
 
 func (s *source) Host() string {
 	host, _ := s.HeaderLine(":authority", 0)

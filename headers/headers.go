@@ -33,7 +33,8 @@ const (
 	// which is the drafts' t.
 	XRateLimit
 	// EveryRule goes beside Draft11 or Draft12. RateLimit then lists every rule that
-	// counted the request, in order, and not only the one nearest exhaustion:
+	// counted the request, in order, and not only the one nearest exhaustion. A Global
+	// rule that has room is left out beside the client's own:
 	//
 	//	RateLimit: "requests";r=59;t=1, "tokens";r=9200;t=84
 	EveryRule

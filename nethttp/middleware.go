@@ -35,7 +35,9 @@ func middleware(guard *core.Guard, stop func(http.ResponseWriter, *http.Request,
 	return func(next http.Handler) http.Handler {
 		mux := findRouter(next)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			answer := core.Start(guard, muxSource{Source{r}, mux}, Header(w.Header()), stop != nil)
+			header := w.Header()
+			answer := core.Start(guard, muxSource{identified{Source{r}, header}, mux}, Header(header), stop != nil)
+			defer answer.Leave()
 			switch {
 			case answer.Stops() && stop != nil:
 				stop(w, r, answer.Stop())
@@ -72,14 +74,14 @@ func Request(r *http.Request) core.Request { return core.NewRequest(Source{r}) }
 // Begin is [core.Guard.Begin] for a request whose account the handler has resolved.
 // It takes the address by the guard's IP key, and knows trusted devices.
 func Begin(login *core.Guard, w http.ResponseWriter, r *http.Request, account string) (*core.Attempt, error) {
-	return login.BeginRequest(Request(r), Header(w.Header()), account)
+	return login.BeginRequest(identify(w, r), Header(w.Header()), account)
 }
 
 // Succeeded reports that a login guard's request had the right password. Call it
-// before writing the response, since it may set a cookie. Calling it twice, or
-// with no login guard in front, does nothing.
+// before writing the response, since it may set a cookie. It reaches the middleware's attempt,
+// and the latest from [Begin]. Calling it twice, or with neither, does nothing.
 func Succeeded(w http.ResponseWriter, r *http.Request) {
-	if cookie := core.Succeeded(r.Context()); cookie != "" {
+	if cookie := core.SucceededRequest(identify(w, r)); cookie != "" {
 		w.Header().Add("Set-Cookie", cookie)
 	}
 }

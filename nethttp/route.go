@@ -55,7 +55,7 @@ func calledByChiUse() bool {
 
 // muxSource asks a ServeMux for the pattern, which a request learns only inside it.
 type muxSource struct {
-	Source
+	identified
 	*router
 }
 

@@ -32,12 +32,15 @@ func (s service) routes() http.Handler {
 	metrics.MustRegister(promlimit.New(s.api, s.login, s.geocoder))
 	paced := &http.Client{Transport: nethttp.Transport(s.geocoder, nil)}
 
-	api, mux := nethttp.MiddlewareWith(s.api, refuse), http.NewServeMux()
-	mux.Handle("POST /api/complete", nethttp.MiddlewareWith(s.completions, refuse)(http.HandlerFunc(s.complete)))
-	mux.Handle("POST /api/report", nethttp.MiddlewareWith(s.reports, refuse)(http.HandlerFunc(s.report)))
+	api := http.NewServeMux()
+	api.HandleFunc("GET /api/hello", hello)
+	api.Handle("GET /api/geocode", s.geocode(paced))
+	api.Handle("POST /api/complete", nethttp.MiddlewareWith(s.completions, refuse)(http.HandlerFunc(s.complete)))
+	api.Handle("POST /api/report", nethttp.MiddlewareWith(s.reports, refuse)(http.HandlerFunc(s.report)))
+
+	mux := http.NewServeMux()
+	mux.Handle("/api/", nethttp.MiddlewareWith(s.api, refuse)(api))
 	mux.HandleFunc("GET /usage", s.usage)
-	mux.Handle("GET /api/hello", api(http.HandlerFunc(hello)))
-	mux.Handle("GET /api/geocode", api(s.geocode(paced)))
 	mux.Handle("POST /login", nethttp.Middleware(s.login)(http.HandlerFunc(s.signIn)))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.Handle("/admin", s.askForPassword(admin.New(s.isOperator, s.api, s.login, s.geocoder)))

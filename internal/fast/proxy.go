@@ -22,8 +22,7 @@ func isQuotaField(name []byte) bool {
 	return len(name) >= len(stem) && string(name[:len(stem)]) == stem
 }
 
-// HasQuotaField spares the guard two searches of the header, which pays for saving the fields.
-func (r Response) HasQuotaField() (found bool) {
+func (r Response) hasQuotaField() (found bool) {
 	for name := range r.Header.All() {
 		found = found || isQuotaField(name)
 	}
@@ -66,7 +65,7 @@ func replayed(ctx *fasthttp.RequestCtx) bool {
 // restoreQuotaFields replaces a backend's or a stored response's fields of the same names.
 func restoreQuotaFields(ctx *fasthttp.RequestCtx, lines []byte, stored bool) {
 	r := ResponseOf(ctx)
-	intact := !stored && !fromBackend(ctx) && r.HasQuotaField()
+	intact := !stored && !fromBackend(ctx) && r.hasQuotaField()
 	if intact || ctx.UserValue(fieldsFinalKey{}) != nil {
 		return
 	}

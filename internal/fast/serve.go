@@ -7,6 +7,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/request"
 )
 
 // Stop answers a request that a guard has stopped, by calling respond.
@@ -54,16 +55,14 @@ func (f *Fiber) serveAndFinish(answer core.Answer, next func() error) (err error
 	return err
 }
 
-type contextKey struct{}
-
 // KeepContext saves the guards' context with the request, since middleware often replaces fiber's whole.
 func KeepContext(ctx *fasthttp.RequestCtx, guarded context.Context) {
-	ctx.SetUserValue(contextKey{}, guarded)
+	ctx.SetUserValue(request.KeptKey{}, guarded)
 }
 
 // KeptContext returns what [KeepContext] saved, or else an empty context.
 func KeptContext(ctx *fasthttp.RequestCtx) context.Context {
-	if guarded, ok := ctx.UserValue(contextKey{}).(context.Context); ok {
+	if guarded, ok := ctx.UserValue(request.KeptKey{}).(context.Context); ok {
 		return guarded
 	}
 	return context.Background()

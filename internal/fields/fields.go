@@ -60,8 +60,8 @@ func NewFormat(faults *problems.List, forms []headers.Form) (set Format) {
 	return set
 }
 
-// seconds rounds up, so that a client that waits as told is never early.
-func seconds(d time.Duration) int64 {
+// Seconds rounds up, so that a client that waits as told is never early.
+func Seconds(d time.Duration) int64 {
 	if d <= 0 {
 		return 0
 	}
@@ -71,5 +71,5 @@ func seconds(d time.Duration) int64 {
 // NewDenial rounds the wait up as Retry-After rounds it.
 func NewDenial(policies []string, wait time.Duration) headers.Denial {
 	const longest = int64(1<<63-1) / int64(time.Second)
-	return headers.Denial{Policies: policies, RetryAfter: time.Duration(min(seconds(wait), longest)) * time.Second}
+	return headers.Denial{Policies: policies, RetryAfter: time.Duration(min(Seconds(wait), longest)) * time.Second}
 }

@@ -53,7 +53,7 @@ func window(n int64, per time.Duration) algo.Spec {
 }
 
 func allow(r headers.Response, f fields.Format, remaining int, policies ...*fields.Policy) {
-	f.Allow(r, quota(f, remaining, policies...), new(fields.Scratch))
+	f.Allow(r, quota(f, remaining, policies...), false, new(fields.Scratch))
 }
 
 func TestEachForm(t *testing.T) {
@@ -74,9 +74,7 @@ func TestEachForm(t *testing.T) {
 		}},
 	} {
 		got := written{}
-		for _, remaining := range []int{3, 2, 3} { // as three nested guards would
-			allow(got, format(t, c.forms...), remaining)
-		}
+		allow(got, format(t, c.forms...), 2)
 		if !maps.Equal(got, c.want) {
 			t.Errorf("%v wrote %q, want %q", c.forms, got, c.want)
 		}
@@ -106,7 +104,7 @@ func TestEqualQuotasKeepThePolicyDescribed(t *testing.T) {
 		for i, want := range []string{"2;w=1, 9;w=86400", "2;w=1, 9;w=86400", "9;w=86400, 2;w=60"} {
 			got := written{}
 			q.Policy = q.Policies[i]
-			f.Allow(got, q, scratch)
+			f.Allow(got, q, false, scratch)
 			testkit.Equal(t, "the policy", got["Ratelimit-Policy"], want)
 		}
 	}
@@ -121,30 +119,6 @@ func TestDenialReplacesAnOuterQuota(t *testing.T) {
 	}
 }
 
-func TestDenialWaitsForAnOuterQuotaThatIsUsedUp(t *testing.T) {
-	for _, form := range []headers.Form{headers.Draft11, headers.Draft12, headers.Draft7, headers.Draft6, headers.GitHub, headers.XRateLimit} {
-		got, inner := written{}, *quota(format(t, headers.Draft11), 0)
-		inner.Reset = time.Second
-		allow(got, format(t, form), 0)
-		want := maps.Clone(got)
-		maps.Copy(want, written{"Retry-After": "12", "Cache-Control": "no-store", "Content-Type": rfc9457.MediaType})
-		testkit.Equal(t, "Wait", fields.Wait(got, &inner), 12*time.Second)
-		if format(t, headers.Draft11).Deny(got, &inner, rfc9457.MediaType, new(fields.Scratch)); !maps.Equal(got, want) {
-			t.Errorf("%v: got %q, want %q", form, got, want)
-		}
-	}
-}
-
-func TestTighterQuotaReplacesOneInAnotherForm(t *testing.T) {
-	got := written{}
-	allow(got, format(t, headers.Draft11), 3)
-	allow(got, format(t, headers.XRateLimit), 2)
-	allow(got, format(t, headers.Draft6), 3)
-	if want := (written{"X-Ratelimit-Limit": "5", "X-Ratelimit-Remaining": "2", "X-Ratelimit-Reset": "12"}); !maps.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
 func TestNewFormatNamesEveryProblem(t *testing.T) {
 	var faults problems.List
 	fields.NewFormat(&faults, []headers.Form{headers.Draft7, headers.Draft12, headers.GitHub, headers.XRateLimit, 99})
@@ -155,7 +129,7 @@ func TestReusedScratchLeavesEarlierResponsesAlone(t *testing.T) {
 	f, scratch, responses := format(t, headers.Draft11), new(fields.Scratch), make([]nethttp.Header, 1000)
 	for i := range responses {
 		responses[i] = nethttp.Header{}
-		f.Allow(responses[i], quota(f, i), scratch)
+		f.Allow(responses[i], quota(f, i), false, scratch)
 		http.Header(responses[i]).Add("RateLimit", "another")
 	}
 	for i, r := range responses {
@@ -185,7 +159,7 @@ func allowEvery(r headers.Response, f fields.Format, left ...int64) {
 		policy := f.NewPolicy(fmt.Sprintf(`%d", r=0;t=99 \`, i), window(5, time.Minute))
 		q.Items = append(q.Items, fields.Item{Policy: policy, Remaining: n, Horizon: time.Duration(10+i) * time.Second})
 	}
-	f.Allow(r, q, new(fields.Scratch))
+	f.Allow(r, q, false, new(fields.Scratch))
 }
 
 func TestEveryRuleBesideOtherForms(t *testing.T) {
@@ -197,21 +171,5 @@ func TestEveryRuleBesideOtherForms(t *testing.T) {
 		var faults problems.List
 		fields.NewFormat(&faults, forms)
 		testkit.Contains(t, strings.Join(faults, "\n"), "EveryRule needs Draft11 or Draft12")
-	}
-}
-
-func TestInnerGuardGoesByTheTightestOfEveryRule(t *testing.T) {
-	for _, form := range []headers.Form{headers.Draft11, headers.Draft12} {
-		every, plain, got := format(t, form, headers.EveryRule), format(t, headers.Draft11), written{}
-		allowEvery(got, every, 4, 2, 5)
-		outer := got["Ratelimit"]
-		allow(got, plain, 3)
-		testkit.Equal(t, "after a looser guard", got["Ratelimit"], outer)
-		allow(got, plain, 1)
-		testkit.Equal(t, "after a tighter one", got["Ratelimit"], `"login";r=1;t=12`)
-
-		got = written{}
-		allowEvery(got, every, 0, 0, 5)
-		testkit.Equal(t, "the wait", fields.Wait(got, &fields.Quota{Reset: time.Second}), 11*time.Second)
 	}
 }

@@ -33,17 +33,13 @@ type Item struct {
 }
 
 // copier is a response that copies a field's value, which then needs no memory of its own.
-// Its Get reads every field, so HasQuotaField is one search in place of two.
 type copier interface {
 	Copy(name string, value []byte)
-	HasQuotaField() bool
 }
 
-// Allow describes q on an allowed response, unless the response already
-// describes a tighter quota.
-func (f Format) Allow(r headers.Response, q *Quota, scratch *Scratch) {
-	c, copies := r.(copier)
-	if copies && f.isDefault() && !c.HasQuotaField() {
+// Allow describes q on an allowed response. replace says that it describes another quota already.
+func (f Format) Allow(r headers.Response, q *Quota, replace bool, scratch *Scratch) {
+	if c, copies := r.(copier); copies && f.isDefault() && !replace {
 		policy := f.policyField(scratch, q)
 		item, _ := f.item(scratch, q)
 		c.Copy(rateLimit, item)
@@ -51,40 +47,23 @@ func (f Format) Allow(r headers.Response, q *Quota, scratch *Scratch) {
 		return
 	}
 	s := scratch.start()
-	if describesQuota(r) {
-		if readOuter(r, q.UnixNano).tighterThan(int64(q.Remaining), seconds(q.Horizon)) {
-			return
-		}
+	if replace {
 		s.erase()
 	}
 	f.addQuota(s, q)
 	s.writeTo(r)
 }
 
-// Deny describes q on a 429 whose body is of mediaType, with Retry-After set to
-// [Wait]. It replaces what the response says of other quotas, unless one of
-// them is what the client must wait for. A Reset of zero becomes one second.
+// Deny describes q on a 429 whose body is of mediaType, in place of any other quota.
+// Retry-After is q.Reset, and one second at least.
 func (f Format) Deny(r headers.Response, q *Quota, mediaType string, scratch *Scratch) {
 	q.Reset = max(q.Reset, 1)
 	q.Horizon = q.Reset
 	s := scratch.start()
 	if describesQuota(r) {
-		if wait := Wait(r, q); wait > q.Reset {
-			s.writeStop(r, strconv.FormatInt(seconds(wait), 10), mediaType)
-			return
-		}
 		s.erase()
 	}
 	s.writeStop(r, f.addQuota(s, q), mediaType)
-}
-
-// Wait is how long a client that q denies must wait: q.Reset, or longer if the
-// response says that an outer guard's quota is used up for longer.
-func Wait(r headers.Response, q *Quota) time.Duration {
-	if o := readOuter(r, q.UnixNano); o.present && o.remaining == 0 && o.reset > seconds(q.Reset) {
-		return time.Duration(o.reset) * time.Second
-	}
-	return q.Reset
 }
 
 // Stop writes the fields of a stopped request that describes no quota. A wait of zero
@@ -92,12 +71,21 @@ func Wait(r headers.Response, q *Quota) time.Duration {
 func Stop(r headers.Response, wait time.Duration, mediaType string, scratch *Scratch) {
 	s, retry := scratch.start(), ""
 	if wait > 0 {
-		retry = strconv.FormatInt(seconds(wait), 10)
+		retry = strconv.FormatInt(Seconds(wait), 10)
 	}
 	if describesQuota(r) {
 		s.erase()
 	}
 	s.writeStop(r, retry, mediaType)
+}
+
+func describesQuota(r headers.Response) bool { return r.Get(policyField) != "" || r.Get(xLeft) != "" }
+
+// erase removes an outer guard's fields, since the inner one's may be in another form.
+func (s *Scratch) erase() {
+	for _, name := range quotaFields {
+		s.add(name, "")
+	}
 }
 
 func (s *Scratch) writeStop(r headers.Response, retry, mediaType string) {
@@ -127,11 +115,11 @@ func (f Format) isDefault() bool { return f == 1<<headers.Draft11 }
 func (f Format) item(s *Scratch, q *Quota) (_ []byte, resetAt int) {
 	b := append(append(s.line[:0], q.Policy.quoted...), ";r="...)
 	b = append(strconv.AppendInt(b, int64(q.Remaining), 10), ";t="...)
-	return strconv.AppendInt(b, seconds(q.Horizon), 10), len(b)
+	return strconv.AppendInt(b, Seconds(q.Horizon), 10), len(b)
 }
 
 func (f Format) addEachForm(s *Scratch, q *Quota) (reset string) {
-	b := strconv.AppendInt(s.line[:0], seconds(q.Horizon), 10)
+	b := strconv.AppendInt(s.line[:0], Seconds(q.Horizon), 10)
 	resetEnd := len(b)
 	b = strconv.AppendInt(b, int64(q.Remaining), 10)
 	leftEnd := len(b)
@@ -185,7 +173,7 @@ func (f Format) appendItems(b []byte, items []Item) []byte {
 		if i > 0 {
 			b = append(b, ", "...)
 		}
-		b = f.appendRateLimit(b, item.Policy, nil, strconv.AppendInt(left[:0], item.Remaining, 10), strconv.AppendInt(reset[:0], seconds(item.Horizon), 10))
+		b = f.appendRateLimit(b, item.Policy, nil, strconv.AppendInt(left[:0], item.Remaining, 10), strconv.AppendInt(reset[:0], Seconds(item.Horizon), 10))
 	}
 	return b
 }

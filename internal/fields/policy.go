@@ -25,7 +25,7 @@ func (f Format) NewPolicy(name string, limit algo.Spec) *Policy {
 	p := &Policy{name: name, quoted: strconv.Quote(name)} // for printable ASCII, Go's escapes are RFC 9651's
 	switch {
 	case limit.Kind != algo.InFlight && limit.Kind != algo.Calendar:
-		window := seconds(time.Duration(limit.Per))
+		window := Seconds(time.Duration(limit.Per))
 		hi, lo := bits.Mul64(uint64(limit.N), uint64(window)*uint64(time.Second))
 		p.quota, _ = bits.Div64(hi, lo, uint64(limit.Per))
 		p.item = fmt.Sprintf("%d;w=%d", p.quota, window)

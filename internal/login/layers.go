@@ -44,7 +44,7 @@ func (l Layer) String() string {
 // personal reports whether the layer counts only one client's attempts at one account.
 func (l Layer) personal() bool { return l == Pair || l == Device }
 
-// Policy is what all the attempts at one guard share. It does not change once the guard is built.
+// Policy is what all the attempts at one guard share. Only Running changes once the guard is built.
 type Policy struct {
 	Keys [Layers]*keys.Def
 	// Address is the key of a request that has no IP key.
@@ -57,6 +57,10 @@ type Policy struct {
 	Stamp func(ctx context.Context, account string) (string, error)
 	Now   func() time.Time
 	Log   func(level slog.Level, msg string, attrs ...slog.Attr)
+	Hash  func(key []byte) uint64
+	// Shared says that the store is on a server, and Penalizes that a layer has a penalty.
+	Shared, Penalizes bool
+	Running           Running
 
 	// rules is nil for a layer that is off.
 	rules                  [Layers]*store.Rule
@@ -66,6 +70,7 @@ type Policy struct {
 // TurnOn gives a layer its rule in the store.
 func (p *Policy) TurnOn(layer Layer, rule *store.Rule) {
 	p.rules[layer], rule.CountsGuesses = rule, true
+	p.Penalizes = p.Penalizes || rule.Penalty != nil
 	if layer.personal() {
 		rule.AllowOwners()
 	}

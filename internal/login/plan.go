@@ -24,6 +24,9 @@ type Planner struct {
 	browser *device.Browser
 	// trustedWait is set if the device has lost its trust, to how long it must wait to have that back.
 	trustedWait int64
+	// run and undone are from [Planner.Ask].
+	run    *Run
+	undone uint64
 }
 
 // Plan adds an attempt's ops, whose keys are in b. On an error, it says which layer's key failed.

@@ -40,7 +40,7 @@ func Apply(l Ledger, ops []Op, out []Result, mode Mode, now int64) {
 				strikes = penalty.Strike(strikes, now)
 				l.Block(i, op, strikes, now)
 			}
-			r.Verdict = r.WithBlock(strikes.Wait(now))
+			r.Verdict, r.Blocked = r.WithBlock(strikes.Wait(now)), strikes.Wait(now) > 0
 		}
 		charge = charge && !op.Denies(r)
 	}

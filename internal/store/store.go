@@ -132,6 +132,8 @@ type Result struct {
 	Lease     uint64
 	DecidedBy DecidedBy
 	Charged   bool
+	// Blocked says that a penalty's block is in force.
+	Blocked bool
 	// InDoubt says that a server may have charged the op, though it has not answered.
 	// It is set even beside an error.
 	InDoubt bool

@@ -58,14 +58,14 @@ func newFloods(next stage, m *memory.Memory) *floods {
 }
 
 func (f *floods) Decide(ctx context.Context, ops []store.Op, out []store.Result, mode store.Mode) error {
-	id, now := f.id(ops), f.memory.Now()
+	id, now := f.id(ops, mode), f.memory.Now()
 	f.memory.Tidy(now)
-	if mode == store.Charge && f.recall(id, now, out) {
+	if mode.Charges() && f.recall(id, now, out) {
 		runtime.Gosched() // callers that retry in a loop would never block, and so starve those that wait for the server
 		return nil
 	}
 	err := f.next.Decide(ctx, ops, out, mode)
-	if mode == store.Charge && err == nil {
+	if mode.Charges() && err == nil {
 		f.note(id, now, ops, out)
 	}
 	return err
@@ -85,7 +85,8 @@ func (f *floods) version(keyHash uint64) *atomic.Uint32 {
 }
 
 // id hashes all that the answer to ops depends on.
-func (f *floods) id(ops []store.Op) (id uint64) {
+func (f *floods) id(ops []store.Op, mode store.Mode) uint64 {
+	id := uint64(mode)
 	for i := range ops {
 		op, key := &ops[i], f.memory.Hash(ops[i].Key)
 		cost := uint64(op.Cost)

@@ -93,7 +93,7 @@ var routes = []test{
 		g := core.NewGuard([]core.Rule{
 			{Name: "requests", Key: keyfunc.IP(), Limit: core.FixedWindow(5, time.Minute)},
 			trial,
-			{Name: "tokens", Key: keyfunc.Global(), Limit: core.TokenBucket(1, time.Second, 100), Cost: costInHeader},
+			{Name: "tokens", Key: keyfunc.IP(), Limit: core.TokenBucket(1, time.Second, 100), Cost: costInHeader},
 		}, append(b.store(b.T, b.clock), core.WithHeaders(headers.Draft11, headers.EveryRule))...)
 		for _, want := range []string{
 			`200 "requests";r=4;t=60, "tokens";r=30;t=70 []`,

@@ -35,44 +35,6 @@ func onFiber(t *testing.T, app *fiber.App) http.Handler {
 	})
 }
 
-func TestRoutingARequestAgainChargesItAgain(t *testing.T) {
-	gin.SetMode(gin.TestMode)
-	for _, c := range []struct {
-		underUse bool
-		admitted int
-	}{{true, 2}, {false, 4}} {
-		router, app := gin.New(), fiber.New()
-		ginLimit, fiberLimit := ginlimit.Middleware(guardOf(4, keyfunc.IP())), fiberlimit.Middleware(guardOf(4, keyfunc.IP()))
-		if c.underUse {
-			router.Use(ginLimit)
-			app.Use(fiberLimit)
-			router.GET("/new", func(*gin.Context) {})
-			app.Get("/new", func(*fiber.Ctx) error { return nil })
-		} else {
-			router.GET("/new", ginLimit, func(*gin.Context) {})
-			app.Get("/new", fiberLimit, func(*fiber.Ctx) error { return nil })
-		}
-		router.GET("/old", func(c *gin.Context) {
-			c.Request.URL.Path = "/new"
-			router.HandleContext(c)
-			c.Abort()
-		})
-		app.Get("/old", func(c *fiber.Ctx) error {
-			c.Path("/new")
-			return c.RestartRouting()
-		})
-		for name, h := range map[string]http.Handler{"gin": router, "fiber": onFiber(t, app)} {
-			admitted := 0
-			for range 6 {
-				if get(h, "/old").Code == http.StatusOK {
-					admitted++
-				}
-			}
-			testkit.Equal(t, name, admitted, c.admitted)
-		}
-	}
-}
-
 func TestRouteHasTheMethodOnlyOnServeMux(t *testing.T) {
 	gin.SetMode(gin.TestMode)
 	for _, joined := range []bool{false, true} {

@@ -4,6 +4,7 @@ package fasttest
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"net"
 	"strings"
@@ -45,4 +46,18 @@ func Reader(name string, handler fasthttp.RequestHandler) readers.Reader {
 			handler(&ctx)
 		}
 	}}
+}
+
+// Subrequest serves a copy of a request under another path, with the contexts that it holds.
+func Subrequest(ctx *fasthttp.RequestCtx, serve fasthttp.RequestHandler, path string) (status int) {
+	sub := new(fasthttp.RequestCtx)
+	sub.Init(&ctx.Request, ctx.RemoteAddr(), nil)
+	sub.Request.SetRequestURI(path)
+	ctx.VisitUserValuesAll(func(key, value any) {
+		if _, ok := value.(context.Context); ok {
+			sub.SetUserValue(key, value)
+		}
+	})
+	serve(sub)
+	return sub.Response.StatusCode()
 }

@@ -86,6 +86,12 @@ func onFiber(c *fiber.Ctx, handle func(suite.Exchange)) (err error) {
 	x.Send = func(status int, body string) { err = c.Status(status).SendString(body) }
 	x.Raise = func(raised error) { err = raised }
 	x.SendFile = func(path string) { err = c.SendFile(path) }
+	x.OwnContext = c.Context()
+	x.Reroute = func(path string) {
+		c.Path(path)
+		err = c.RestartRouting()
+	}
+	x.Subrequest = func(path string) int { return fasttest.Subrequest(c.Context(), c.App().Handler(), path) }
 	x.Fail = func(status int) { err = fiber.NewError(status) }
 	x.Forward = func(url string) { err = proxy.Forward(url)(c) }
 	x.FormValue = func(name string) string { return c.FormValue(name) }

@@ -42,6 +42,12 @@ func overGin(c *gin.Context) suite.Exchange {
 	x := suite.OverHTTP(c.Writer, c.Request)
 	x.Store = func(key, value string) { c.Set(key, value) }
 	x.Raise = func(err error) { _ = c.Error(err) }
+	x.OwnContext = c
+	x.Reroute = func(path string) {
+		c.Request.URL.Path = path
+		suite.Router(c.Request).(*gin.Engine).HandleContext(c)
+		c.Abort()
+	}
 	x.Fail = c.AbortWithStatus
 	x.Succeeded = func() { ginlimit.Succeeded(c) }
 	x.SetCost = func(rule string, cost int) { ginlimit.SetCost(c, rule, cost) }

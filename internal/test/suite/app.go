@@ -9,6 +9,8 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"time"
 
 	"github.com/weir-go/weir/core"
@@ -76,6 +78,12 @@ type Exchange struct {
 	Begin     func(login *core.Guard, account string) (*core.Attempt, error)
 	Stream    func(events <-chan string)
 	Hijack    func(serve func(net.Conn))
+	// OwnContext is the framework's own, if that is a context.Context, and otherwise the request's.
+	OwnContext context.Context
+	// Reroute routes the request again under another path, in the framework's own way.
+	Reroute func(path string)
+	// Subrequest serves a new request that has this one's context and a response of its own, and returns its status.
+	Subrequest func(path string) int
 	// Forward is fiber's proxy.Forward. Other frameworks have none.
 	Forward func(url string)
 }
@@ -83,7 +91,19 @@ type Exchange struct {
 // OverHTTP is the Exchange of plain net/http. Frameworks built on it replace a few parts.
 func OverHTTP(w http.ResponseWriter, r *http.Request) Exchange {
 	return Exchange{
-		Context:   r.Context(),
+		Context:    r.Context(),
+		OwnContext: r.Context(),
+		Reroute: func(path string) {
+			again := r.WithContext(r.Context())
+			again.URL = &url.URL{Path: path, RawQuery: r.URL.RawQuery}
+			Router(r).ServeHTTP(w, again)
+		},
+		Subrequest: func(path string) int {
+			sub, recorder := r.Clone(r.Context()), httptest.NewRecorder()
+			sub.URL.Path = path
+			Router(r).ServeHTTP(recorder, sub)
+			return recorder.Code
+		},
 		SetHeader: w.Header().Set,
 		Store:     func(key, value string) { *r = *r.WithContext(context.WithValue(r.Context(), key, value)) }, //nolint:staticcheck,revive // the frameworks' stores take strings
 		Body: func() string {
@@ -121,6 +141,11 @@ func OverHTTP(w http.ResponseWriter, r *http.Request) Exchange {
 			}
 		},
 	}
+}
+
+// Router returns the handler of the server that r came to.
+func Router(r *http.Request) http.Handler {
+	return r.Context().Value(http.ServerContextKey).(*http.Server).Handler
 }
 
 // ServeHTTP is the Start of a framework built on net/http.

@@ -1,0 +1,34 @@
+package fast
+
+import (
+	"context"
+
+	"github.com/weir-go/weir/core"
+)
+
+// Identity has no target or path, since fasthttp rewrites those in place.
+func (s Source) Identity() core.Identity { return core.Identity{Response: s.Ctx, Serial: s.Ctx.ID()} }
+
+// Lifetime returns a context that ends with the request. Under fiber's adaptor there is no server to end it.
+func (s Source) Lifetime() (_ context.Context, ends bool) {
+	l, ok := s.Ctx.UserValue(lifetimeKey{}).(*lifetime)
+	if !ok {
+		l = new(lifetime)
+		l.ctx, l.end = context.WithCancel(context.Background())
+		s.Ctx.SetUserValue(lifetimeKey{}, l)
+	}
+	return l.ctx, s.Ctx.ConnRequestNum() > 0
+}
+
+type lifetimeKey struct{}
+
+// lifetime is a user value, which fasthttp closes when it is done with a request.
+type lifetime struct {
+	ctx context.Context
+	end context.CancelFunc
+}
+
+func (l *lifetime) Close() error {
+	l.end()
+	return nil
+}
