@@ -44,6 +44,7 @@ func TestSlotsGoToWaitersInOrderAndWithoutDelay(t *testing.T) {
 			synctest.Wait()
 		}
 		time.Sleep(time.Minute)
+		synctest.Wait()
 		testkit.Equal(t, "the starts", fmt.Sprintf("%q", starts), `["0s" "1.001s" "2.002s" "left" "3.003s" "retry in 1s" "4.004s"]`)
 		testkit.Equal(t, "the last one's wait", events.Last().Wait, 4004*time.Millisecond)
 	})
