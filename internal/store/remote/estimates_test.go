@@ -23,9 +23,10 @@ func (in *instance) open(op store.Op) int64 {
 	return in.server.Decide("", []store.Op{op}, store.Peek).States[0].Estimates.Units
 }
 
-func (in *instance) settle(op store.Op, r store.Result, cost int64) {
+// settle confirms the estimate.
+func (in *instance) settle(op store.Op, r store.Result) {
 	change := op.Undo(&r)
-	change.Settle(cost)
+	change.Settle(op.Cost)
 	testkit.NoError(in, in.adjust(change))
 }
 
@@ -33,13 +34,13 @@ func TestRightEstimateTakesNoCallOfItsOwnUnlessItsKeyIsNearlyUsedUp(t *testing.T
 	run(t, remote.LimitLocally, func(in *instance) {
 		op := in.estimate(104)
 		for range 2 {
-			in.settle(op, in.decide(op)[0], 1)
-			in.settle(op, in.decide(op)[0], 1)
+			in.settle(op, in.decide(op)[0])
+			in.settle(op, in.decide(op)[0])
 			testkit.Equal(in, "the requests' calls", in.calls(), "charge k, charge k")
 			time.Sleep(time.Second)
 			testkit.Equal(in, "later calls", in.calls(), "adjust k")
 		}
-		in.settle(op, in.decide(op)[0], 1)
+		in.settle(op, in.decide(op)[0])
 		testkit.Equal(in, "the calls near the limit", in.calls(), "charge k, adjust k")
 		testkit.Equal(in, "open", in.open(op), 0)
 	})
@@ -52,8 +53,8 @@ func TestEstimatesAreClosedThroughAnOutage(t *testing.T) {
 		in.fail(errDown)
 		local := in.decide(op)[0]
 		testkit.Equal(in, "the wait in memory", in.decide(op)[0].Wait, algo.SoonWait)
-		in.settle(op, first, 1)
-		in.settle(op, local, 1)
+		in.settle(op, first)
+		in.settle(op, local)
 		in.heal()
 		time.Sleep(time.Second)
 		testkit.Equal(in, "open", in.open(op), 1)
