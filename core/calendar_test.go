@@ -30,6 +30,7 @@ func TestCalendarLimitsAreEqualByTheirZonesName(t *testing.T) {
 
 func TestCalendarConstructorsNameEveryWrongArgument(t *testing.T) {
 	isWrong(t, core.Monthly(0, 32, time.Local), "core.Monthly", "n must", "day must", "Local")
+	isWrong(t, core.Weekly(-1, 7, time.Local), "core.Weekly", "n must", "day must", "Local")
 	isWrong(t, core.Monthly(1, 0, nil), "day must")
 	isWrong(t, core.Daily(1e15, nil), "core.Daily", "999999999999999")
 	isWrong(t, core.Daily(1, time.FixedZone("office", 3600)), `"office" does not load`)
@@ -37,7 +38,10 @@ func TestCalendarConstructorsNameEveryWrongArgument(t *testing.T) {
 	isWrong(t, core.Daily(1, time.FixedZone("CET", 3600)), "is not the one")
 }
 
-func TestCalendarPolicyHasNoWindow(t *testing.T) {
+func TestOnlyACalendarsPolicyHasNoWindow(t *testing.T) {
+	only := func(limit core.Limit) []core.Rule {
+		return []core.Rule{{Name: "only", Key: keyfunc.Global(), Limit: limit}}
+	}
 	month := core.Rule{Name: "month", Key: keyfunc.Global(), Limit: core.Monthly(1e15-1, 1, nil)}
 	minute := core.Rule{Name: "minute", Key: keyfunc.Global(), Limit: core.FixedWindow(5, time.Minute)}
 	for _, c := range []struct {
@@ -47,6 +51,9 @@ func TestCalendarPolicyHasNoWindow(t *testing.T) {
 	}{
 		{headers.Draft11, []core.Rule{month}, `"month";q=999999999999999`, `"month";r=999999999999998;t=2678400`},
 		{headers.Draft11, []core.Rule{month, minute}, `"month";q=999999999999999, "minute";q=5;w=60`, `"minute";r=4;t=60`},
+		{headers.Draft11, only(core.Weekly(5, time.Monday, nil)), `"only";q=5`, `"only";r=4;t=345600`},
+		{headers.Draft11, only(core.WindowFromFirstUse(5, 7*time.Hour)), `"only";q=5;w=25200`, `"only";r=4;t=25200`},
+		{headers.Draft11, only(core.TokenBucket(1e12, time.Millisecond, 1e12)), `"only";q=999999999999999;w=1`, `"only";r=999999999999;t=1`},
 		{headers.Draft7, []core.Rule{month}, "", "limit=999999999999999, remaining=999999999999998, reset=2678400"},
 		{headers.Draft7, []core.Rule{month, minute}, "5;w=60", "limit=5, remaining=4, reset=60"},
 	} {

@@ -1,7 +1,9 @@
 package core
 
 import (
+	"database/sql/driver"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -15,8 +17,8 @@ import (
 // Limit is an algorithm with its numbers: a small value that can be compared
 // with ==. The zero Limit is not a valid limit.
 //
-// Counts are from 1 to 10⁹, and spans from 1 ms to 92 days; [Daily] and [Monthly]
-// count further. Given anything else, a constructor returns a wrong limit, which
+// Counts are from 1 to 10⁹, or to 10¹² in a bucket, and spans from 1 ms to 92 days; calendar
+// limits such as [Daily] count further. Given anything else, a constructor returns a wrong limit, which
 // [Limit.Validate] explains. Declaring one to a guard or a limiter panics. At run
 // time, an n of zero is [Blocked], and any other wrong limit is an error.
 type Limit struct {
@@ -52,6 +54,12 @@ func FixedWindow(n int, window time.Duration) Limit {
 	return newLimit("FixedWindow", algo.FixedWindow, n, window, 0)
 }
 
+// WindowFromFirstUse is a [FixedWindow] that starts at a key's first admitted request,
+// as Redis's INCR with EXPIRE does. So keys do not all start afresh at once.
+func WindowFromFirstUse(n int, window time.Duration) Limit {
+	return newLimit("WindowFromFirstUse", algo.FirstUseWindow, n, window, 0)
+}
+
 // SlidingLog admits at most n in any window, exactly. It remembers when each
 // was admitted, so it suits small limits.
 func SlidingLog(n int, window time.Duration) Limit {
@@ -81,6 +89,14 @@ func Daily(n int, loc *time.Location) Limit {
 	var faults problems.List
 	spec := limits.Calendar(&faults, n, 0, loc)
 	return checked("Daily", n, spec, faults)
+}
+
+// Weekly admits n from midnight on a day of each week. n and loc are as in [Daily].
+// It needs [WithStore], or else [WithMemoryStore].
+func Weekly(n int, day time.Weekday, loc *time.Location) Limit {
+	var faults problems.List
+	spec := limits.Calendar(&faults, n, limits.CheckWeekday(&faults, day), loc)
+	return checked("Weekly", n, spec, faults)
 }
 
 // Monthly admits n from midnight on a day of each month, from 1 to 31. A month that
@@ -189,22 +205,26 @@ func (l Limit) holdsSlots() bool { return l.spec.Kind == algo.InFlight }
 //	100/min                        a token bucket with a burst of 100
 //	100 per minute, burst 10
 //	5/15m sliding-log              or sliding-window
-//	1000/hour fixed-window         or sliding-counter, or strict-window
+//	1000/hour fixed-window         or window-from-first-use, sliding-counter, or strict-window
 //	10/s leaky-bucket queue 50
 //	10/s leaky-meter capacity 50
 //	10000/month                    a calendar month in UTC
 //	10000/month from day 15 America/New_York
+//	500/week calendar              from Monday, in UTC
+//	500/week from sunday Europe/Berlin
 //	500/day calendar Europe/Berlin
+//	500/day burst 500              a token bucket
 //	10 in-flight
 //	10 in-flight queue 50
 //	unlimited
-//	blocked
+//	blocked                        or any limit with an n of zero, such as 0/min
 //
 // Letter case and spacing do not matter, except in a zone's name, and _ or a space
 // may stand for -. The units are ms, s, min, hour, day and week, short, long or
-// plural; m is minutes. Text longer than 200 bytes is refused.
+// plural; m is minutes. Text longer than 200 bytes is refused. So is a bare 500/day
+// or 500/week, which could be a calendar limit or a bucket.
 func ParseLimit(text string) (Limit, error) {
-	spec, err := limits.Parse(text)
+	spec, err := limits.ParseUser(text)
 	return Limit{spec: spec}, err
 }
 
@@ -214,7 +234,7 @@ func (l Limit) String() string {
 	if l.fault != "" {
 		return l.fault
 	}
-	return limits.Format(l.spec)
+	return limits.FormatUser(l.spec)
 }
 
 // Set parses text into l, which makes a *Limit a flag.Value.
@@ -241,4 +261,26 @@ func (l *Limit) UnmarshalText(text []byte) error {
 		return nil
 	}
 	return l.Set(string(text))
+}
+
+// Scan reads a column of text, as [Limit.UnmarshalText] does. NULL is the zero Limit too.
+func (l *Limit) Scan(column any) error {
+	switch text := column.(type) {
+	case nil:
+		return l.UnmarshalText(nil)
+	case string:
+		return l.UnmarshalText([]byte(text))
+	case []byte:
+		return l.UnmarshalText(text)
+	default:
+		return fmt.Errorf("weir: a limit's column must hold text, such as 100/min, not %T", column)
+	}
+}
+
+// Value writes the limit to a column as text, and the zero Limit as NULL. It fails on a wrong limit.
+func (l Limit) Value() (driver.Value, error) {
+	if l.spec.Kind == 0 || l.fault != "" {
+		return nil, l.Validate()
+	}
+	return l.String(), nil
 }

@@ -12,10 +12,10 @@ import (
 const waysToKeepCounts = "give it core.WithStore, with package sqlitestore, pgstore or redisstore; " +
 	"or core.WithMemoryStore, if each process may count alone and forget when it exits"
 
-var errQuotaInMemory = errors.New("weir: memory forgets at each deploy, so it cannot keep a monthly quota; " + waysToKeepCounts)
+var errQuotaInMemory = errors.New("weir: memory forgets at each deploy, so it cannot keep a weekly or monthly quota; " + waysToKeepCounts)
 
 // WithMemoryStore lets each process count alone, and forget when it exits. That is the default,
-// but a [Monthly] quota, or a guard under fiber's prefork, has to ask for it.
+// but a [Weekly] or [Monthly] quota, or a guard under fiber's prefork, has to ask for it.
 // [WithClock] implies it, and it changes nothing beside [WithStore].
 func WithMemoryStore() Option {
 	return Option{"WithMemoryStore", noFeatures, func(s *settings, _ *problems.List) { s.acceptsMemory = true }}

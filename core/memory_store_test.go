@@ -29,6 +29,7 @@ func TestMonthlyQuotaInMemoryMustBeAskedFor(t *testing.T) {
 		testkit.Panics(t, func() { build(monthly) }, "100/month", "core.WithStore", "sqlitestore", "core.WithMemoryStore")
 		build(monthly, core.WithMemoryStore())
 		build(monthly, core.WithClock(time.Now))
+		testkit.Panics(t, func() { build(core.Weekly(100, time.Monday, nil)) }, "100/week calendar", "core.WithStore")
 		build(daily)
 	}
 }

@@ -17,6 +17,9 @@ func isWrong(t *testing.T, limit core.Limit, causes ...string) {
 	if text, err := limit.MarshalText(); err == nil {
 		t.Errorf("%v is marshaled as %q", limit, text)
 	}
+	if value, err := limit.Value(); err == nil {
+		t.Errorf("%v is written to a column as %v", limit, value)
+	}
 	if parsed, err := core.ParseLimit(limit.String()); err == nil {
 		t.Errorf("%v reads back as %v", limit, parsed)
 	}

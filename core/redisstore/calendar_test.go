@@ -31,7 +31,8 @@ func TestLuaKeepsCalendarsAsGoDoes(t *testing.T) {
 		clock, client := new(testkit.Clock), connect()
 		client.AddHook(onClock{clock})
 		shared, rng := redisstore.New(client, patient), rand.New(rand.NewPCG(3, 3))
-		for _, text := range []string{"9/day calendar America/Havana", "999999999999999/month from day 31 Asia/Beirut", "5000000000/month"} {
+		for _, text := range []string{"9/day calendar America/Havana", "999999999999999/month from day 31 Asia/Beirut", "5000000000/month",
+			"9/week from sunday America/Havana", "9/1h1ns window-from-first-use"} {
 			spec, err := limits.Parse(text)
 			testkit.NoError(t, err)
 			clock.Set(testkit.Epoch)

@@ -55,13 +55,17 @@ func (tl *timeline) span() time.Duration {
 
 // limit never queues: a wait would take real time.
 func (tl *timeline) limit(n int, span time.Duration) core.Limit {
-	return conformance.Limits(n, span)[[]int{0, 1, 3, 4, 5, 6}[tl.IntN(6)]]
+	return conformance.Limits(n, span)[[]int{0, 1, 3, 4, 5, 6, 7}[tl.IntN(7)]]
 }
 
 func TestLuaDecidesAsGoDoes(t *testing.T) {
 	eachTimeline(t, 140, func(tl *timeline) {
-		n, span := 1+tl.IntN([]int{4, 100, 1e9}[tl.IntN(3)]), tl.span()
-		limit := conformance.Limits(n, span)[tl.IntN(7)]
+		algorithm, most := tl.IntN(8), []int{4, 100, 1e9}
+		if algorithm < 3 { // a bucket
+			most = append(most, 1e12, 1e12)
+		}
+		n, span := 1+tl.IntN(most[tl.IntN(len(most))]), tl.span()
+		limit := conformance.Limits(n, span)[algorithm]
 		inMemory, onRedis := core.NewLimiter(limit, tl.options[0]...), core.NewLimiter(limit, tl.options[1]...)
 		for step := range 40 {
 			cost := tl.IntN([]int{2, n/16 + 2, n + 1}[tl.IntN(3)])

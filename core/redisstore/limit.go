@@ -55,8 +55,13 @@ func newScriptLimit(spec algo.Spec) *scriptLimit {
 		l.code, l.fields = codeFixed, []int64{spec.Per}
 		l.usage = func(n [3]int64, _, _ int64) []int64 { return []int64{(n[0] + 1) * spec.Per, n[1]} }
 	case algo.Calendar:
-		l.code, l.periods, l.calendar = codeCalendar, spec.Periods(), limits.Format(spec)
+		l.code, l.fields, l.periods = codeCalendar, []int64{0}, spec.Periods()
+		l.calendar = limits.Format(spec)
 		l.usage = func(n [3]int64, _, _ int64) []int64 { return []int64{n[0] * microsecond, n[1]} }
+	case algo.FirstUseWindow:
+		length := (spec.Per + microsecond - 1) / microsecond
+		l.code, l.fields = codeCalendar, []int64{length, 0}
+		l.usage = func(n [3]int64, _, _ int64) []int64 { return []int64{(n[0]-length)*microsecond + spec.Per, n[1]} }
 	case algo.SlidingCounter:
 		l.code, l.fields = codeCounter, []int64{spec.Per}
 		l.usage = func(n [3]int64, _, _ int64) []int64 { return []int64{(n[0] + 1) * spec.Per, n[1], n[2]} }

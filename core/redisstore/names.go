@@ -30,6 +30,7 @@ const (
 var kindCodes = [...]string{
 	algo.TokenBucket: "tb", algo.LeakyMeter: "lm", algo.LeakyBucket: "lb",
 	algo.FixedWindow: "fw", algo.SlidingLog: "sl", algo.SlidingCounter: "sc", algo.StrictWindow: "sw",
+	algo.FirstUseWindow: "fu",
 }
 
 // suffixOf leaves out a window's n, so that its usage outlives a change of that.
@@ -44,6 +45,9 @@ func suffixOf(spec algo.Spec) string {
 		return fmt.Sprintf("%s,%d,%v,%d", kindCodes[spec.Kind], spec.N, time.Duration(spec.Per), spec.Size)
 	}
 	if p := spec.Periods(); p != nil {
+		if day, weekly := p.Weekday(); weekly {
+			return fmt.Sprintf("cal,%v,%v", day, p.Zone)
+		}
 		return fmt.Sprintf("cal,%d,%v", p.Day, p.Zone)
 	}
 	return fmt.Sprintf("%s,%v", kindCodes[spec.Kind], time.Duration(spec.Per))

@@ -10,7 +10,7 @@ import (
 
 func TestFourProcessesAdmitExactlyTheLimit(t *testing.T) {
 	server, fleet := redistest.Start(t, redistest.Redis), testkit.Build(t, ".")
-	for _, limit := range []string{"300/day", "300/day sliding-log", "300/92d sliding-counter"} {
+	for _, limit := range []string{"300/day burst 300", "300/day sliding-log", "300/92d sliding-counter"} {
 		out, err := exec.Command(fleet, "-redis", server.Addr, "-limit", limit, "-timeout", "30s").CombinedOutput()
 		testkit.Contains(t, string(out), "The fleet admitted 300 of 1000")
 		testkit.NoError(t, err)

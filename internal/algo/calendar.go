@@ -9,14 +9,25 @@ import (
 // MaxCalendarN is the largest n of a calendar limit, and the largest integer in a Structured Field.
 const MaxCalendarN = 1e15 - 1
 
-// Periods cuts time at midnight in a zone, every day or once a month.
+// Periods cuts time at midnight in a zone, every day, once a week or once a month.
 type Periods struct {
 	Zone *time.Location
-	// Day is the day of the month on which a period starts, or zero for every day.
+	// Day is the day of the month on which a period starts, zero for every day, or a [DayOfWeek].
 	Day int
 
 	id     int64
 	latest atomic.Pointer[[2]int64] // the bounds last asked for
+}
+
+// sunday is the first of the Days that are days of the week. It follows those of the month.
+const sunday = 32
+
+// DayOfWeek is the Day of weeks that start on a weekday.
+func DayOfWeek(day time.Weekday) int { return sunday + int(day) }
+
+// Weekday returns the day on which periods start, if they are weeks.
+func (p *Periods) Weekday() (_ time.Weekday, weekly bool) {
+	return time.Weekday(p.Day - sunday), p.Day >= sunday
 }
 
 type periodsName struct {
@@ -25,7 +36,7 @@ type periodsName struct {
 }
 
 // A Spec holds the number of its Periods, so that it stays small and comparable.
-// They are kept for ever, and there are at most 32 for each zone that exists.
+// They are kept for ever, and there are at most 39 for each zone that exists.
 var (
 	periodsByName, periodsByID sync.Map
 	lastPeriodsID              atomic.Int64
@@ -49,7 +60,9 @@ func LoadPeriods(zone string, day int) (*Periods, error) {
 // Spec is the limit of n in each period. Its Per is only a period's usual length.
 func (p *Periods) Spec(n int64) Spec {
 	per := 24 * time.Hour
-	if p.Day > 0 {
+	if _, weekly := p.Weekday(); weekly {
+		per *= 7
+	} else if p.Day > 0 {
 		per *= 30
 	}
 	return Spec{Kind: Calendar, N: n, Per: int64(per), Size: p.id}
@@ -78,10 +91,12 @@ func (p *Periods) Around(now int64) (start, end int64) {
 	return start, end
 }
 
-// start returns the start of the period that begins i days or months from today's.
+// start returns the start of the period that begins i days, weeks or months from today's.
 func (p *Periods) start(today time.Time, i int) int64 {
 	year, month, day := today.Date()
-	if p.Day == 0 {
+	if first, weekly := p.Weekday(); weekly {
+		day += 7*i + int(first-today.Weekday())
+	} else if p.Day == 0 {
 		day += i
 	} else {
 		month += time.Month(i)

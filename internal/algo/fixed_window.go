@@ -1,22 +1,27 @@
 package algo
 
-// Fixed admits N units in each window, aligned to the Unix epoch, or in each
-// period of a calendar.
+// Fixed admits N units in each window, which is aligned to the Unix epoch, starts
+// at a key's first charge, or is a period of a calendar.
 type Fixed struct {
 	n, window int64
 	most      int64 // where the count saturates
 	periods   *Periods
+	firstUse  bool
 }
 
 // FixedState is the count in the window that ends at End.
 type FixedState struct{ End, Count int64 }
 
-// NewFixed returns the fixed window or calendar limit that spec describes.
+// NewFixed returns the window or calendar limit that spec describes.
 func NewFixed(spec Spec) *Fixed {
-	if spec.Kind == Calendar {
+	switch spec.Kind {
+	case Calendar:
 		return &Fixed{n: spec.N, most: MaxCalendarN + 1, periods: spec.Periods()}
+	case FirstUseWindow:
+		return &Fixed{n: spec.N, window: spec.Per, most: MaxCalendarN + 1, firstUse: true}
+	default:
+		return &Fixed{n: spec.N, window: spec.Per, most: maxCount}
 	}
-	return &Fixed{n: spec.N, window: spec.Per, most: maxCount}
 }
 
 // Decide admits a cost if count + cost ≤ n. A clock that steps back stays in
@@ -24,9 +29,12 @@ func NewFixed(spec Spec) *Fixed {
 func (f *Fixed) Decide(s FixedState, now int64, req Request) (FixedState, Verdict) {
 	if s.Count == 0 || now >= s.End {
 		s.Count = 0
-		if f.periods == nil {
+		switch {
+		case f.firstUse:
+			s.End = Later(now, f.window)
+		case f.periods == nil:
 			s.End = windowEnd(now, f.window)
-		} else {
+		default:
 			_, s.End = f.periods.Around(now)
 		}
 	}
@@ -50,9 +58,10 @@ func (f *Fixed) Debit(s FixedState, now int64, req Request) FixedState {
 	return s
 }
 
-// Refund gives a charge back to its own window only.
+// Refund gives a charge back to its own window only. A window from first use is the charge's own if
+// it began before the receipt: a server that hears of a charge after an outage starts the window late.
 func (f *Fixed) Refund(s FixedState, _, cost, receipt int64) FixedState {
-	if s.End == receipt {
+	if s.End == receipt || f.firstUse && s.End-f.window < receipt {
 		s.Count = refunded(s.Count, cost, f.n, f.most)
 	}
 	return s

@@ -13,7 +13,7 @@ const MaxAhead = int64(2 * 366 * 24 * time.Hour)
 // store that keeps states elsewhere. No numbers is a fresh key. They are a stored format:
 //
 //	a bucket             an instant, and the units and ticks that the key owed then
-//	a fixed window       its end and its count, as for a calendar's period
+//	a fixed window       its end and its count, as for a window from first use or a calendar's period
 //	a sliding counter    the window's end, the count before it, and its own
 //	a log                when each entry leaves the window, and its units
 //	slots                the units held, which a store adds up from its leases
@@ -28,7 +28,7 @@ func NewNumeric(spec Spec) Numeric {
 	switch spec.Kind {
 	case InFlight:
 		return numeric[int64]{NewSlots(spec), func(held, _ int64) []int64 { return []int64{held} }, nil, false}
-	case FixedWindow, Calendar:
+	case FixedWindow, FirstUseWindow, Calendar:
 		return numeric[FixedState]{NewFixed(spec), FixedState.numbers, []int64{MaxCalendarN + 1}, false}
 	case SlidingCounter:
 		return numeric[CounterState]{NewCounter(spec), CounterState.numbers, []int64{maxCount, maxCount}, false}

@@ -16,6 +16,7 @@ const (
 	Blocked
 	InFlight
 	Calendar
+	FirstUseWindow
 )
 
 var kindNames = [...]string{
@@ -30,6 +31,7 @@ var kindNames = [...]string{
 	Blocked:        "blocked",
 	InFlight:       "in-flight",
 	Calendar:       "calendar",
+	FirstUseWindow: "window-from-first-use",
 }
 
 func (k Kind) String() string { return kindNames[k] }

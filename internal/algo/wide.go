@@ -5,7 +5,7 @@ import (
 	"math/bits"
 )
 
-// wide is an unsigned 128-bit integer: a count times a span needs up to 93 bits.
+// wide is an unsigned 128-bit integer: an instant in ticks needs up to 104 bits.
 type wide struct{ hi, lo uint64 }
 
 func mul(a, b uint64) wide {

@@ -28,6 +28,7 @@ func (f Format) NewPolicy(name string, limit algo.Spec) *Policy {
 		window := Seconds(time.Duration(limit.Per))
 		hi, lo := bits.Mul64(uint64(limit.N), uint64(window)*uint64(time.Second))
 		p.quota, _ = bits.Div64(hi, lo, uint64(limit.Per))
+		p.quota = min(p.quota, algo.MaxCalendarN) // the largest integer in a Structured Field
 		p.item = fmt.Sprintf("%d;w=%d", p.quota, window)
 	case !f.named():
 	case limit.Kind == algo.InFlight:

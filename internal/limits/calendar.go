@@ -20,10 +20,19 @@ func CheckDay(faults *problems.List, day int) int {
 	return day
 }
 
+// CheckWeekday is [CheckDay] for the day on which a week starts.
+func CheckWeekday(faults *problems.List, day time.Weekday) int {
+	if day < time.Sunday || day > time.Saturday {
+		faults.Addf("day must be from time.Sunday (0) to time.Saturday (6), not %d", day)
+		day = time.Monday
+	}
+	return algo.DayOfWeek(day)
+}
+
 // Two zones of one name are compared in winter and in summer, in a year whose rules are settled.
 var seasons = [...]time.Time{time.Date(2020, time.January, 15, 0, 0, 0, 0, time.UTC), time.Date(2020, time.July, 15, 0, 0, 0, 0, time.UTC)}
 
-// Calendar returns a limit of n from midnight in loc on a day of each month, or on every day if that is zero. A nil loc is UTC.
+// Calendar returns a limit of n from midnight in loc on a day, which is as in [algo.Periods]. A nil loc is UTC.
 func Calendar(faults *problems.List, n, day int, loc *time.Location) algo.Spec {
 	if loc == nil {
 		loc = time.UTC
@@ -67,7 +76,11 @@ func calendar(faults *problems.List, n, day int, zone string) (algo.Spec, *algo.
 
 func formatCalendar(n int64, p *algo.Periods) string {
 	text := fmt.Sprintf("%d/month", n)
-	if p.Day == 0 {
+	if day, weekly := p.Weekday(); weekly && day == time.Monday {
+		text = fmt.Sprintf("%d/week calendar", n)
+	} else if weekly {
+		text = fmt.Sprintf("%d/week from %s", n, strings.ToLower(day.String()))
+	} else if p.Day == 0 {
 		text = fmt.Sprintf("%d/day calendar", n)
 	} else if p.Day > 1 {
 		text += fmt.Sprintf(" from day %d", p.Day)
@@ -78,8 +91,9 @@ func formatCalendar(n int64, p *algo.Periods) string {
 	return text
 }
 
-// calendarSpan matches the tokens after "per" that make a limit a calendar's.
-var calendarSpan = regexp.MustCompile(`^(?:(?:1 )?(?:calendar[ _-])?(mo|months?)(?: calendar)?|(?:1 )?calendar[ _-]days?|(?:1 )?(?:d|days?) calendar) `)
+// calendarSpan matches the tokens after "per" that may be a calendar's. Its groups are the
+// word "calendar" before the unit, the unit, that word after it, and a word that leads to a first day.
+var calendarSpan = regexp.MustCompile(`^(?:1 )?(calendar[ _-])?(mo|months?|w|wks?|weeks?|d|days?) (calendar )?(starting |from |on )?`)
 
 // calendar reads the rest, if it is a calendar's span, day and zone.
 func (p *parser) calendar(faults *problems.List, n int) (_ algo.Spec, ok bool) {
@@ -87,15 +101,22 @@ func (p *parser) calendar(faults *problems.List, n int) (_ algo.Spec, ok bool) {
 	if span == nil {
 		return algo.Spec{}, false
 	}
-	p.skip(strings.Count(span[0], " "))
+	unit, saysCalendar, lead := span[2][0], span[1]+span[3] != "", span[4]
+	if unit == 'd' && !saysCalendar || unit == 'w' && !saysCalendar && lead == "" {
+		return algo.Spec{}, false
+	}
+	p.skip(strings.Count(strings.TrimSuffix(span[0], lead), " "))
 	day := 0
-	if span[1] != "" {
+	switch unit {
+	case 'm':
 		day = CheckDay(faults, p.startDay())
+	case 'w':
+		day = algo.DayOfWeek(p.startWeekday())
 	}
 	if p.accept("burst", "capacity", "queue") != "" || p.kind() != 0 {
 		p.failf("a calendar limit has no algorithm or size: for those, write a span such as 30d")
 	} else if p.accept("from") != "" {
-		p.failf("only a month starts from a day, and only from one")
+		p.failf("only a month or a week starts from a day, and only from one")
 	}
 	p.accept("in")
 	zone := strings.TrimFunc(p.rest(), func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`()"',;`, r) })
@@ -118,4 +139,19 @@ func (p *parser) startDay() int {
 	day := p.count("a day of the month")
 	p.accept("st", "nd", "rd", "th")
 	return day
+}
+
+// startWeekday reads "from sunday" or "starting on Sun", if it is there.
+func (p *parser) startWeekday() time.Weekday {
+	if p.accept("starting")+p.accept("from", "on") == "" {
+		return time.Monday
+	}
+	for day := range time.Saturday + 1 {
+		name := strings.ToLower(day.String())
+		if p.accept(name, name+"s", name[:3]) != "" {
+			return day
+		}
+	}
+	p.expected("a day of the week")
+	return time.Monday
 }

@@ -7,7 +7,15 @@ import (
 	"github.com/weir-go/weir/internal/algo"
 )
 
-// Format writes a limit as Parse reads it, or "" for the zero Spec.
+// FormatUser writes a limit as [ParseUser] reads it, or "" for the zero Spec.
+func FormatUser(s algo.Spec) string {
+	if s.Kind == algo.TokenBucket && s.Per == int64(day) && s.Size == s.N {
+		return fmt.Sprintf("%s burst %d", Format(s), s.Size)
+	}
+	return Format(s)
+}
+
+// Format writes a limit as [Parse] reads it, or "" for the zero Spec. Stores keep this text, so it must not change.
 func Format(s algo.Spec) string {
 	switch s.Kind {
 	case 0, algo.Unlimited, algo.Blocked:

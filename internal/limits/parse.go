@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"regexp"
 	"slices"
@@ -17,18 +18,25 @@ import (
 
 const maxText = 200
 
-// Parse reads a limit as people type it. core.ParseLimit gives the forms.
-func Parse(text string) (algo.Spec, error) {
+// ParseUser reads a limit as people type it. core.ParseLimit gives the forms.
+func ParseUser(text string) (algo.Spec, error) { return parse(text, true) }
+
+// Parse is [ParseUser], except that a bare day or week is a token bucket, as it is in what stores hold.
+func Parse(text string) (algo.Spec, error) { return parse(text, false) }
+
+func parse(text string, fromUser bool) (algo.Spec, error) {
 	if len(text) > maxText {
 		return algo.Spec{}, fmt.Errorf("weir: a limit is at most %d bytes long, not %d", maxText, len(text))
 	}
-	p := parser{text: text}
+	p := parser{text: text, fromUser: fromUser}
 	for _, at := range token.FindAllStringIndex(text, -1) {
 		p.tokens, p.starts = append(p.tokens, strings.ToLower(text[at[0]:at[1]])), append(p.starts, at[0])
 	}
 	var faults problems.List
 	l := p.limit(&faults)
-	if len(faults) > 0 {
+	if p.countIsZero { // as from a constructor, its other numbers no longer matter
+		l = algo.Spec{Kind: algo.Blocked}
+	} else if len(faults) > 0 {
 		p.failf("%s", strings.Join(faults, "; "))
 	}
 	if p.err != nil {
@@ -62,7 +70,11 @@ var kindsByName = map[string]algo.Kind{
 	"fixedwindow": algo.FixedWindow, "slidinglog": algo.SlidingLog, "slidingwindow": algo.SlidingLog,
 	"slidingwindowlog": algo.SlidingLog, "slidingcounter": algo.SlidingCounter,
 	"slidingwindowcounter": algo.SlidingCounter, "strictwindow": algo.StrictWindow,
+	"windowfromfirstuse": algo.FirstUseWindow,
 }
+
+// calendarUnits is the spans that could be a calendar's or a bucket's.
+var calendarUnits = map[time.Duration]string{day: "day", 7 * day: "week"}
 
 var dropJoiners = strings.NewReplacer("-", "", "_", "")
 var dropGrouping = strings.NewReplacer(",", "", "_", "")
@@ -74,6 +86,8 @@ type parser struct {
 	tokens []string // in lower case
 	starts []int    // of the tokens, in text
 	err    error
+
+	fromUser, countIsZero bool
 }
 
 func (p *parser) limit(faults *problems.List) algo.Spec {
@@ -83,6 +97,7 @@ func (p *parser) limit(faults *problems.List) algo.Spec {
 		}
 	}
 	n := p.count("a count, as in 100/min")
+	p.countIsZero = n == 0
 	p.accept("r", "req", "reqs", "request", "requests")
 	if queue, ok := p.inFlight(); ok {
 		return InFlight(faults, n, queue)
@@ -93,7 +108,12 @@ func (p *parser) limit(faults *problems.List) algo.Spec {
 	if spec, ok := p.calendar(faults, n); ok {
 		return spec
 	}
+	bare := len(p.tokens) == 1
 	per := p.span()
+	if unit, ok := calendarUnits[per]; ok && bare && p.fromUser && n > 0 {
+		p.failf(`write "%d/%s calendar" for a quota that starts afresh each %[2]s, or "%[1]d/%[2]s burst %[1]d" `+
+			"for a token bucket, which can admit nearly twice that in one %[2]s", n, unit)
+	}
 	kind, size := p.algorithm(n)
 	return New(faults, kind, n, per, size)
 }
@@ -124,7 +144,8 @@ func (p *parser) count(what string) int {
 	case err == nil:
 		p.skip(1)
 	case errors.Is(err, strconv.ErrRange):
-		p.failf("a count must be from 1 to %d, or to %d in a calendar limit, not %s", maxCount, int64(algo.MaxCalendarN), p.peek())
+		p.failf("a count must be from 1 to %d, to %d in a bucket, or to %d in a calendar limit, not %s",
+			maxCount, maxBucketCount, int(min(algo.MaxCalendarN, math.MaxInt)), p.peek())
 	case p.atNumber():
 		p.failf("a count is a whole number, not %s: use a longer span", p.peek())
 	default:
@@ -181,12 +202,12 @@ func (p *parser) algorithm(n int) (kind algo.Kind, size int) {
 	if len(p.tokens) > 0 && kind != 0 {
 		p.expected("the end")
 	} else if len(p.tokens) > 0 {
-		p.expected("an algorithm (token-bucket, leaky-meter, leaky-bucket, fixed-window, " +
-			"sliding-log, sliding-counter or strict-window), a burst, \"calendar\" after one day, or the end")
+		p.expected("an algorithm (token-bucket, leaky-meter, leaky-bucket, fixed-window, window-from-first-use, " +
+			"sliding-log, sliding-counter or strict-window), a burst, \"calendar\" after one day or week, or the end")
 	}
 	kind = cmp.Or(kind, bucketWith(sizeName))
 	if sizeName == "" && kind.IsBucket() {
-		size = min(max(n, 1), maxCount) // a wrong count is one fault, not two
+		size = min(max(n, 1), maxSize(kind)) // a wrong count is one fault, not two
 	} else if sizeName != sizeNames[kind] {
 		p.failf("%s belongs to %v, not to %v", sizeName, bucketWith(sizeName), kind)
 	}
@@ -204,7 +225,7 @@ func bucketWith(sizeName string) algo.Kind {
 
 // kind reads the longest run of words that names an algorithm, or returns zero.
 func (p *parser) kind() algo.Kind {
-	for words := min(len(p.tokens), 3); words > 0; words-- {
+	for words := min(len(p.tokens), 4); words > 0; words-- {
 		if kind, ok := kindsByName[dropJoiners.Replace(strings.Join(p.tokens[:words], ""))]; ok {
 			p.skip(words)
 			return kind

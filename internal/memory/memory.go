@@ -236,6 +236,8 @@ func (m *Memory) NewCounter(spec algo.Spec, tiers *Tiers) Counter {
 			return newCounter(m, &onWall{algo.NewFixed(spec), m, m.wall.offsetFor(spec)}, spec, tiers, nil)
 		}
 		return newCounter(m, algo.NewFixed(spec), spec, tiers, nil)
+	case algo.FirstUseWindow:
+		return newCounter(m, algo.NewFixed(spec), spec, tiers, nil)
 	case algo.SlidingCounter:
 		return newCounter(m, algo.NewCounter(spec), spec, tiers, nil)
 	case algo.SlidingLog, algo.StrictWindow:

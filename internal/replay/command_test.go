@@ -149,6 +149,11 @@ func TestCalendarAndBlockedLimits(t *testing.T) {
 	testkit.Contains(t, replayed(logOf(acrossAnEdge(), visit.common), "-limit", "4/month", "-limit", "blocked"), "Requests denied | 6 (54.5%) | 11 (100.0%)")
 }
 
+func TestWindowFromFirstUseAndWeeklyLimits(t *testing.T) {
+	got := replayed(logOf(acrossAnEdge(), visit.common), "-limit", "4/min fixed-window", "-limit", "4/min window-from-first-use", "-limit", "3/week calendar")
+	testkit.Contains(t, got, "Requests denied | 2 (18.2%) | 6 (54.5%) | 7 (63.6%)")
+}
+
 func TestUnreadableLinesNameTheirCause(t *testing.T) {
 	good := visit{"203.0.113.7", testkit.Epoch}.common()
 	for line, cause := range map[string]string{

@@ -9,7 +9,8 @@ local function parse(op, input, at)
   return at
 end
 
--- drained is what leaks out in some microseconds and nanoseconds.
+-- drained is what leaks out in some microseconds and nanoseconds. A nanosecond is at most 10^12 ticks,
+-- so a microsecond's fit in a double. Units past 2^53 are rounded, but those pay any debt.
 local function drained(op, microseconds, nanoseconds)
   local units, ticks = muldiv(microseconds, 1000 * op.ticksPerNanosecond, op.ticksPerUnit)
   if nanoseconds then

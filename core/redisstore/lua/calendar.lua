@@ -1,16 +1,17 @@
--- Daily and monthly limits; see algo/calendar.go. The state is the end of a period,
--- and its count. Lua knows no zones, so Go says when the present period ends.
+-- Calendar limits, and the window from first use; see algo/fixed_window.go. The state is the
+-- end of a period, and its count. Lua knows no zones, so Go says when a calendar's present period
+-- ends. For a window it gives a length in its place, in microseconds and rounded up.
 
 local MOST = 1e15
 
 local function parse(op, input, at)
-  op.periodEnd, at = unpackFrom('>d', input, at)
+  op.length, op.periodEnd, at = unpackFrom('>dd', input, at)
   return at
 end
 
 -- check also returns the period's end and its count.
 local function check(op, cost)
-  op.ends, op.count = op.periodEnd, 0
+  op.ends, op.count = op.length > 0 and now + op.length or op.periodEnd, 0
   local value = read('GET', op.key)
   if value then
     local ends, count = decode('>Bdd', 17, value)
@@ -38,8 +39,10 @@ local function debit(op)
 end
 
 -- refund gives a charge back only to its own period, which ends at the receipt.
+-- A window from first use need only have begun before it.
 local function refund(op)
-  if op.count > 0 and op.receipt == op.ends then
+  local own = op.receipt == op.ends or op.length > 0 and (op.ends - op.length - op.receipt) * 1000 < op.receiptNanos
+  if op.count > 0 and own then
     store(op, refunded(op.count, op.cost, op.capacity, MOST))
   end
 end

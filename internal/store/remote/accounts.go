@@ -77,7 +77,7 @@ func (a *account) add(change *store.Adjustment) {
 	if change.Kind == store.Refund {
 		s.units = -s.units
 	}
-	if s.limit.Kind == algo.SlidingLog { // it has no periods, so it is cut into as many as a strict window
+	if k := s.limit.Kind; k == algo.SlidingLog || k == algo.FirstUseWindow { // they have no set periods, so they are cut into as many as a strict window
 		s.receipt -= s.receipt % (s.limit.Per / 32)
 	}
 	at := slices.IndexFunc(a.sums, func(o sum) bool { return o.receipt == s.receipt && o.limit.Shape() == s.limit.Shape() })

@@ -52,6 +52,26 @@ func TestKeysBacklogIsSummedAndSentBeforeItsNextDecision(t *testing.T) {
 	}
 }
 
+func TestWindowFromFirstUseThatBeganInAnOutageIsCountedAndRefunded(t *testing.T) {
+	for _, policy := range []remote.Policy{remote.LimitLocally, remote.FailOpen} {
+		run(t, policy, func(in *instance) {
+			op := in.daily("k", 9)
+			op.Limit = store.NewRule(in.memory, "k", algo.Spec{Kind: algo.FirstUseWindow, N: 9, Per: int64(day)}, nil).Default
+			in.fail(errDown)
+			undo := op.Undo(&in.decide(op)[0])
+			for range 3 {
+				time.Sleep(time.Second)
+				in.expect("L", op)
+			}
+			in.heal()
+			in.expect("+", op)
+			testkit.Equal(in, "stored", in.stored(op), 5)
+			testkit.NoError(in, in.adjust(undo))
+			testkit.Equal(in, "stored after a refund", in.stored(op), 4)
+		})
+	}
+}
+
 func TestOnlyLongWindowsOutsideALoginHaveABacklog(t *testing.T) {
 	run(t, remote.LimitLocally, func(in *instance) {
 		hourly, bucket, guesses := in.op("hourly", 9), in.daily("bucket", 9), in.daily("guesses", 9)

@@ -44,6 +44,52 @@ var arithmetic = []test{
 		b.clock.Advance(time.Minute)
 		testkit.Equal(b, "admitted in the next hour", b.drain(l), 5)
 	}},
+	{"a window from first use starts with each key's first charge", func(b *bench) {
+		l := b.limiter(core.WindowFromFirstUse(5, time.Hour))
+		b.peek(l)
+		b.take(l, 0)
+		b.clock.Advance(59 * time.Minute)
+		b.take(l, 1)
+		b.clock.Advance(20 * time.Minute)
+		testkit.Equal(b, "admitted", b.drain(l), 4)
+		testkit.Equal(b, "RetryAfter", b.take(l, 1).RetryAfter, 40*time.Minute)
+		b.clock.Advance(47 * time.Minute)
+		testkit.Equal(b, "the next window's length", b.take(l, 1).ResetAfter, time.Hour)
+	}},
+	{"a window from first use takes no refund of the one before", func(b *bench) {
+		for _, span := range []time.Duration{time.Hour, time.Hour - 1} {
+			l := b.limiter(core.WindowFromFirstUse(5, span))
+			early, late := b.reserve(l, 2), b.reserve(l, 2)
+			testkit.NoError(b, early.Release(b.Context()))
+			testkit.Equal(b, "left in the same window", b.peek(l).Remaining, 3)
+			b.clock.Advance(time.Hour)
+			b.take(l, 4)
+			testkit.NoError(b, late.Release(b.Context()))
+			testkit.Equal(b, "left in the next", b.peek(l).Remaining, 1)
+		}
+	}},
+	{"a week starts afresh at midnight on its day", func(b *bench) {
+		l := b.limiter(core.Weekly(5, time.Sunday, nil)) // the clock starts on a Thursday
+		b.take(l, 2)
+		b.clock.Advance(2 * day)
+		testkit.Equal(b, "admitted on Saturday", b.drain(l), 3)
+		testkit.Equal(b, "RetryAfter", b.take(l, 1).RetryAfter, day)
+		b.checkRetry(l, 5)
+		testkit.Equal(b, "the next week's length", b.peek(l).ResetAfter, 7*day)
+	}},
+	{"a bucket counts a terabyte to the byte", func(b *bench) {
+		const n = mostInABucket - 11 // which shares no factor with a span
+		for _, span := range []time.Duration{time.Millisecond, time.Second, 92 * day} {
+			l := b.limiter(core.TokenBucket(n, span, n))
+			testkit.Equal(b, "Remaining", b.take(l, n-1).Remaining, 1)
+			testkit.Equal(b, "admitted", b.drain(l), 1)
+			b.clock.Advance(span / 2)
+			testkit.Equal(b, "refilled in half the span", b.peek(l).Remaining, n/2)
+			testkit.NoError(b, b.reserve(l, n/4).Settle(b.Context(), 7))
+			testkit.Equal(b, "left after a refund", b.peek(l).Remaining, n/2-7)
+			b.checkRetry(l, n)
+		}
+	}},
 	{"an idle queue saves up no burst", func(b *bench) {
 		l := b.limiter(core.LeakyBucket(1, time.Second, 50))
 		b.take(l, 1)

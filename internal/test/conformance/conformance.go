@@ -52,6 +52,7 @@ func Limits(n int, span time.Duration) []core.Limit {
 	return []core.Limit{
 		core.TokenBucket(n, span, n), core.LeakyMeter(n, span, n), core.LeakyBucket(n, span, n),
 		core.FixedWindow(n, span), core.SlidingLog(n, span), core.SlidingCounter(n, span), core.StrictWindow(n, span),
+		core.WindowFromFirstUse(n, span),
 	}
 }
 

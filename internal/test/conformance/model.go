@@ -1,9 +1,11 @@
 package conformance
 
 import (
+	"math"
 	"math/big"
 	"math/rand/v2"
 	"time"
+	_ "time/tzdata" // for a machine without zones
 
 	"github.com/weir-go/weir/core"
 )
@@ -21,20 +23,26 @@ type model struct {
 
 type admission struct{ at, cost int64 }
 
+const mostInABucket = min(1_000_000_000_000, math.MaxInt-1)
+
 // randomModel draws from the whole stated range, and often from its small end.
 func randomModel(rng *rand.Rand, algorithm int) *model {
-	count := func() int { return 1 + rng.IntN([]int{3, 12, 1000, 1_000_000_000}[rng.IntN(4)]) }
+	most := []int{3, 12, 1000, 1_000_000_000}
+	if algorithm <= leakyBucket {
+		most = append(most, mostInABucket, mostInABucket)
+	}
+	count := func() int { return 1 + rng.IntN(most[rng.IntN(len(most))]) }
 	longest := []time.Duration{time.Millisecond, time.Second, time.Hour, 92*24*time.Hour - time.Millisecond}[rng.IntN(4)]
 	span := time.Millisecond + time.Duration(rng.Int64N(int64(longest)))
 	if rng.IntN(3) > 0 {
 		span = span.Truncate(time.Millisecond)
 	}
 	n, size := count(), count()
-	size = int(min(int64(size), int64(n)*int64(100*365*24*time.Hour/span/1000+1))) // so that a bucket refills before the clock's end
+	size = int(min(float64(size), float64(n)*float64(100*365*24*time.Hour/span/1000+1))) // so that a bucket refills before the clock's end
 	return newModel(algorithm, n, span, size)
 }
 
-// The algorithms, in the order of [Limits].
+// The algorithms, in the order of [Limits], and then a calendar's.
 const (
 	tokenBucket = iota
 	leakyMeter
@@ -43,6 +51,9 @@ const (
 	slidingLog
 	slidingCounter
 	strictWindow
+	windowFromFirstUse
+	weekly
+	algorithms
 )
 
 // newModel uses size only for a bucket.
@@ -63,6 +74,12 @@ func newModel(algorithm, n int, span time.Duration, size int) *model {
 		m.limit, m.fits = core.SlidingCounter(n, span), counterFits
 	case strictWindow:
 		m.limit, m.fits = core.StrictWindow(n, span), strictFits
+	case windowFromFirstUse:
+		m.limit, m.fits = core.WindowFromFirstUse(n, span), firstUseFits
+	case weekly: // n picks the day, and the span is a week
+		zone, _ := time.LoadLocation("America/Havana") // whose clocks change at midnight
+		first := time.Weekday(n % 7)
+		m.limit, m.fits, m.span = core.Weekly(n, first, zone), weekFits(first, zone), int64(7*24*time.Hour)
 	}
 	return m
 }
@@ -100,6 +117,31 @@ func (m *model) inWindow(index int64) int64 {
 }
 
 func fixedFits(m *model, now, cost int64) bool { return m.inWindow(now/m.span)+cost <= m.n }
+
+func firstUseFits(m *model, now, cost int64) bool {
+	var start int64
+	for _, a := range append(m.history[:len(m.history):len(m.history)], admission{at: now}) {
+		if a.at >= start+m.span {
+			start = a.at
+		}
+	}
+	return m.sum(func(at int64) bool { return at >= start })+cost <= m.n
+}
+
+// weekFits names each week by the date of its first day.
+func weekFits(first time.Weekday, zone *time.Location) func(m *model, now, cost int64) bool {
+	weekOf := func(at int64) time.Time {
+		year, month, day := time.Unix(0, at).In(zone).Date()
+		date := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
+		for date.Weekday() != first {
+			date = date.AddDate(0, 0, -1)
+		}
+		return date
+	}
+	return func(m *model, now, cost int64) bool {
+		return m.sum(func(at int64) bool { return weekOf(at).Equal(weekOf(now)) })+cost <= m.n
+	}
+}
 
 func logFits(m *model, now, cost int64) bool {
 	return m.sum(func(at int64) bool { return at > now-m.span })+cost <= m.n

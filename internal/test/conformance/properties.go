@@ -10,10 +10,10 @@ import (
 
 var properties = []test{
 	{"every algorithm agrees with its definition", func(b *bench) {
-		for seed := range uint64(7 * 20) {
+		for seed := range uint64(algorithms * 20) {
 			rng := rand.New(rand.NewPCG(seed, 1))
 			b.clock.Set(testkit.Epoch.Add(time.Duration(rng.Int64N(1e12)) * time.Microsecond))
-			m := randomModel(rng, int(seed%7))
+			m := randomModel(rng, int(seed%algorithms))
 			l := b.limiter(m.limit)
 			for step := range 30 {
 				now, cost := b.clock.Now().UnixNano(), 1+rng.Int64N([]int64{1, m.size/4 + 1, m.size}[rng.IntN(3)])

@@ -53,16 +53,16 @@ func (b *bench) crowd(g *core.Guard, format string) {
 var tiers = []test{
 	{"every client gets its own limit, and a limit that returns finds its usage", func(b *bench) {
 		g := b.guard(tiered(core.FixedWindow(1, day)))
-		for _, limit := range []string{"2/day", "3/day sliding-log"} {
+		for _, limit := range []string{"2/day burst 2", "3/day sliding-log"} {
 			testkit.Admits(g, 1, onPlan(limit))
 		}
-		b.crowd(g, "%d/day")
+		b.crowd(g, "%d/1d")
 		b.crowd(g, "%d/day sliding-log")
 		b.clock.Advance(2 * time.Minute)
 		testkit.Admits(g, 600, testkit.Get(bob)) // a lap of the sweeper
 		testkit.Equal(b, "the standings", b.plans(g), "1/2 2/3*")
 		spend := func() int {
-			return testkit.Admits(g, 5, onPlan("2/day")) + testkit.Admits(g, 5, onPlan("3/day sliding-log"))
+			return testkit.Admits(g, 5, onPlan("2/day burst 2")) + testkit.Admits(g, 5, onPlan("3/day sliding-log"))
 		}
 		testkit.Equal(b, "admitted", spend(), 3)
 		testkit.NoError(b, g.Unblock(b.Context(), core.Client{APIKey: "k"}))
@@ -93,8 +93,8 @@ var tiers = []test{
 		rule := tiered(core.FixedWindow(3, day))
 		rule.Settle = core.AsReported
 		g := b.guard(rule)
-		testkit.Serve(g, onPlan("9/day"), func(_ http.ResponseWriter, r *http.Request) {
-			testkit.Send(g, onPlan("20/day"))
+		testkit.Serve(g, onPlan("9/day burst 9"), func(_ http.ResponseWriter, r *http.Request) {
+			testkit.Send(g, onPlan("20/day burst 20"))
 			core.SetCost(r.Context(), "plan", 5)
 		})
 		testkit.Equal(b, "the standings", b.plans(g), "4/9 19/20*")

@@ -54,6 +54,7 @@ func Predict(traffic []Arrival) []Prediction {
 		newModel(tokenBucket, 6, time.Minute, 4).predict(traffic),
 		newModel(leakyMeter, 1, time.Second, 2).predict(traffic),
 		newModel(fixedWindow, 5, time.Minute, 0).predict(traffic),
+		newModel(windowFromFirstUse, 5, time.Minute, 0).predict(traffic),
 		newModel(slidingLog, 5, time.Minute, 0).predict(traffic),
 		newModel(slidingLog, 20, 10*time.Minute, 0).predict(traffic),
 		newModel(slidingCounter, 5, time.Minute, 0).predict(traffic),

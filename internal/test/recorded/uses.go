@@ -36,7 +36,7 @@ var (
 )
 
 func uses() []use {
-	return slices.Concat(algorithms(), logins(), []use{keys, strikes, tiers, leases, limiter, estimates, pacer})
+	return slices.Concat(algorithms(), logins(), []use{keys, strikes, tiers, dayTier, leases, limiter, estimates, pacer})
 }
 
 func algorithms() []use {
@@ -61,6 +61,9 @@ func algorithms() []use {
 		under("7/12m sliding-counter", "ip 5/7 whole in 15m0s"),
 		under("7/hour strict-window", "ip 4/7 whole in 54m0s"),
 		under("7/day calendar Asia/Tokyo", "ip 4/7 whole in 14h39m0s"),
+		under("7/5h window-from-first-use", "ip 4/7 whole in 4h39m0s"),
+		under("7/week from sunday Asia/Tokyo", "ip 4/7 whole in 62h39m0s"),
+		under("1/day burst 1000000000000", "ip 999999999997/1000000000000 whole in 71h39m0s"),
 		under("5000000000/month from day 2", "ip 4999999997/5000000000 whole in 23h39m0s"),
 	}
 }
@@ -115,7 +118,7 @@ var strikes = use{
 }
 
 func tiered(in instance) *core.Guard {
-	plans := map[string]core.Limit{"small": core.TokenBucket(1, time.Hour, 2), "big": core.Daily(9, nil)}
+	plans := map[string]core.Limit{"small": core.TokenBucket(1, time.Hour, 2), "big": core.Daily(9, nil), "day": core.TokenBucket(4, 24*time.Hour, 4)}
 	return in.guard(core.Rule{
 		Name: "plan", Key: keyfunc.IP(), Limit: core.FixedWindow(5, time.Hour),
 		LimitFor: func(r core.Request) core.Limit { return plans[r.Header("Plan")] },
@@ -135,6 +138,17 @@ var tiers = use{
 		return in.lookUp(tiered(in), core.Client{Address: ann}) + " | " + in.lookUp(tiered(in), core.Client{Address: bob})
 	},
 	want: "plan 1/2 whole in 39m0s; plan 8/9 whole in 23h39m0s (an earlier tier) | plan 4/5 whole in 39m0s; plan 8/9 whole in 23h39m0s (an earlier tier)",
+}
+
+// A store spells this tier "4/day", which ParseLimit refuses.
+var dayTier = use{
+	name: "a tier that is a bucket of a day",
+	write: func(in instance) {
+		testkit.Send(tiered(in), testkit.Get(ann, "Plan: day"))
+		testkit.Send(tiered(in), testkit.Get(ann))
+	},
+	read: func(in instance) string { return in.lookUp(tiered(in), core.Client{Address: ann}) },
+	want: "plan 3/4 whole in 5h39m0s (an earlier tier); plan 4/5 whole in 39m0s",
 }
 
 func slots(in instance) *core.Limiter {

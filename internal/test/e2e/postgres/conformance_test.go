@@ -46,6 +46,7 @@ func TestRowsDecideAsMemoryDoes(t *testing.T) {
 	texts := []string{
 		"7/minute", "7/minute leaky-meter capacity 5", "7/minute leaky-bucket queue 5", "7/minute fixed-window",
 		"7/minute sliding-log", "9/minute sliding-log", "7/minute sliding-counter", "7/minute strict-window",
+		"7/minute window-from-first-use", "40/week calendar",
 	}
 	daily, err := algo.LoadPeriods("America/New_York", 0)
 	testkit.NoError(t, err)
