@@ -37,7 +37,7 @@ func eachTimeline(t *testing.T, seeds uint64, run func(*timeline)) {
 			for seed := range seeds {
 				rng := rand.New(rand.NewPCG(seed, 5))
 				clock.Set(testkit.Epoch.Add(time.Duration(rng.Int64N(1e12)) * time.Microsecond))
-				inMemory := []core.Option{core.WithClock(clock.Now), core.WithMaxKeys(100)}
+				inMemory := []core.Option{testkit.WithStoreClock(clock.Now), core.WithMaxKeys(100)}
 				run(&timeline{t, rng, clock, [2][]core.Option{inMemory, append(inMemory, store, freshName())}})
 				if t.Failed() {
 					t.Fatalf("at seed %d", seed)
