@@ -39,6 +39,7 @@ var errNoJobs = errors.New("weir: Reserve needs a guard from NewGuard; a login g
 //
 // These are errors, and charge nothing: a name that is unknown or whose key is not given, a client
 // that finds no rule of its own ([ErrNoRule]), a rule that applies and has LimitFor, and [ErrCostTooHigh].
+// An error from a Plan is returned too, and is charged as a request's is.
 func (g *Guard) Reserve(ctx context.Context, client Client, costs Costs) (*Job, error) {
 	job := new(Job)
 	if g == nil || g.family == nil || g.finder != (ruleFinder{}) {

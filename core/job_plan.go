@@ -61,12 +61,13 @@ func (p *jobPlanner) plan(c *call, _ store.Mode) {
 		if !named && r.Limit.holdsSlots() {
 			continue
 		}
-		limit := r.own
-		var err error
+		limit, err := r.planOf(p.caller, p.keys[i], p.client)
 		if r.LimitFor != nil {
 			err = errNeedsRequest
 		}
 		switch {
+		case errors.Is(err, errPlan):
+			c.planFailed(r, err)
 		case err != nil:
 			if stops := c.addError(ruleError{limit: r.own, err: err}); stops {
 				return
@@ -75,6 +76,9 @@ func (p *jobPlanner) plan(c *call, _ store.Mode) {
 		default:
 			c.addCost(limit, p.keys[i], r.key.Scope, cost, limit.Kind != algo.InFlight)
 		}
+	}
+	if c.planError.err != nil {
+		c.chargeOnlyRates()
 	}
 }
 
@@ -86,18 +90,3 @@ func (*jobPlanner) admit(_ *call, answer Answer, _ headers.Response) (Answer, *l
 }
 
 func (*jobPlanner) end() {}
-
-// addCost adds the op that charges a cost, or an error if it could never fit.
-func (c *call) addCost(limit *ruleLimit, key []byte, scope keys.Scope, cost int64, isEstimate bool) {
-	if cost > limit.Capacity { // planning goes on, so that the response names every such rule
-		if stops := c.addError(ruleError{limit, key, ErrCostTooHigh}); stops && !limit.Stateless() {
-			c.addOp(limit, key, scope) // only to peek at
-		}
-		return
-	}
-	op := c.addOp(limit, key, scope)
-	op.Cost = cost
-	if isEstimate {
-		op.AllowDebit()
-	}
-}

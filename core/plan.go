@@ -59,16 +59,8 @@ func (rulePlanner) plan(c *call, mode store.Mode) {
 			err = limit.err
 		case cost < 0:
 			err = errNegativeCost
-		case cost > limit.Capacity: // planning goes on, so that the response names every such rule
-			if stops := c.addError(ruleError{limit, key, ErrCostTooHigh}); stops && !limit.Stateless() {
-				c.addOp(limit, key, scope) // only to peek at
-			}
-		case r.Settle == nil:
-			c.addOp(limit, key, scope).Cost = cost
 		default:
-			op := c.addOp(limit, key, scope)
-			op.Cost = cost
-			op.AllowDebit()
+			c.addCost(limit, key, scope, cost, r.Settle != nil)
 		}
 		if err != nil {
 			if stops := c.addError(ruleError{limit: r.own, err: err}); stops {
@@ -106,6 +98,21 @@ func (c *call) keyFor(r *rule) (key []byte, scope keys.Scope, err error) {
 	}
 	key, err = c.keys.Read(c.guard.address.Load().Read, c.req.src)
 	return key, keys.OneClient, err
+}
+
+// addCost adds the op that charges a cost, or an error if it could never fit.
+func (c *call) addCost(limit *ruleLimit, key []byte, scope keys.Scope, cost int64, isEstimate bool) {
+	if cost > limit.Capacity { // planning goes on, so that the response names every such rule
+		if stops := c.addError(ruleError{limit, key, ErrCostTooHigh}); stops && !limit.Stateless() {
+			c.addOp(limit, key, scope) // only to peek at
+		}
+		return
+	}
+	op := c.addOp(limit, key, scope)
+	op.Cost = cost
+	if isEstimate {
+		op.AllowDebit()
+	}
 }
 
 // addOp adds an op with a cost of one. A dry run's is optional, so it cannot deny.

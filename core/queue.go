@@ -39,10 +39,10 @@ func (c *call) mayQueue(r *rule) bool {
 	return c.guard.queue == nil && !slices.ContainsFunc(c.ops, func(op store.Op) bool { return op.MaxWait > 0 && !op.Optional })
 }
 
-// ask has the store answer the ops. A request first waits for any slots that it may queue for.
+// ask has the store answer the ops. A request first waits for any slots that it may queue for, unless it will not run.
 func (c *call) ask(mode store.Mode) error {
 	for i := range c.ops {
-		if mode == store.Charge && wait.MayWaitForSlots(&c.ops[i]) {
+		if mode == store.Charge && c.planError.err == nil && wait.MayWaitForSlots(&c.ops[i]) {
 			return c.takeSlots()
 		}
 	}

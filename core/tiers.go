@@ -38,12 +38,17 @@ func (c *call) limitOf(r *rule) *ruleLimit {
 	if err == nil {
 		return r.tierOf(limit)
 	}
-	if failure := (ruleError{limit: r.own, err: fmt.Errorf("%w: %w", errPlan, err)}); r.DryRun {
+	c.planFailed(r, fmt.Errorf("%w: %w", errPlan, err))
+	return nil
+}
+
+// planFailed keeps the first failure that is no dry run's, until the other rules have decided.
+func (c *call) planFailed(r *rule, err error) {
+	if failure := (ruleError{limit: r.own, err: err}); r.DryRun {
 		c.addError(failure)
 	} else if c.planError.err == nil {
 		c.planError = failure
 	}
-	return nil
 }
 
 // planOf is limitOf without a request, for a key that was found from a client. A wrong limit is an error.

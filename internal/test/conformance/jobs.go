@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -118,6 +119,40 @@ var jobs = []test{
 			testkit.NoError(b, job.Release(b.Context()))
 		}
 		testkit.Equal(b, "requests admitted", testkit.Admits(g, 10, testkit.Get(ann, "Key: k")), 9)
+	}},
+	{"a job is under its client's plan", func(b *bench) {
+		var plan core.Limit
+		var failure error
+		tokens := perCustomer("tokens", core.Daily(5, nil))
+		tokens.Plan = func(_ context.Context, c core.Client) (core.Limit, error) {
+			testkit.Equal(b, "the client's key and user", c.APIKey+c.User, "k")
+			return plan, failure
+		}
+		g := b.guard(perCustomer("calls", core.FixedWindow(4, day)), tokens)
+		try := func() string {
+			job, err := g.Reserve(b.Context(), core.Client{APIKey: "k", User: "u"}, core.Costs{"tokens": 4})
+			if err == nil && job.Allowed {
+				testkit.NoError(b, job.Settle(b.Context(), core.Costs{"tokens": 5}))
+			}
+			return fmt.Sprintf("%t %q %t", job.Allowed, job.Rule, err != nil)
+		}
+		for i, step := range []struct {
+			plan    core.Limit
+			failure error
+			want    string
+		}{
+			{core.Limit{}, nil, `true "" false`},
+			{core.Limit{}, nil, `false "tokens" false`},
+			{core.Daily(9, nil), nil, `true "" false`},
+			{core.Daily(0, nil), nil, `false "tokens" false`},
+			{core.Daily(-1, nil), nil, `false "" true`},
+			{core.Unlimited(), nil, `true "" false`},
+			{core.Limit{}, errors.New("down"), `false "" true`},
+			{core.Limit{}, errors.New("down"), `false "calls" false`}, // errors are no way round a rate
+		} {
+			plan, failure = step.plan, step.failure
+			testkit.Equal(b, fmt.Sprint("allowed, rule and error at step ", i), try(), step.want)
+		}
 	}},
 	{"a dry run reports a job, and does not deny it", func(b *bench) {
 		trial := perCustomer("trial", core.FixedWindow(1, time.Hour))
