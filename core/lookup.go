@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -81,7 +82,10 @@ func (ruleFinder) WouldChallenge(*store.Limit, store.Result) bool   { return fal
 func (ruleFinder) describe(*Status)                                 {}
 
 // Lookup returns a client's standing under each rule that it finds, and charges
-// nothing. It has no request to give LimitFor, so for a rule with tiers it returns
+// nothing. Under Plan that is the true plan's, even if it is Blocked or Unlimited. If
+// Plan fails or gives a wrong limit, so does Lookup, except for a dry run, which is left out.
+//
+// It has no request to give LimitFor, so for a rule with that it returns
 // a standing for each limit that sees the client's usage, and marks the current one.
 // Windows that differ only in n share their usage, so other clients' limits can be
 // among them, until the rule has met more than 256.
@@ -94,7 +98,7 @@ func (g *Guard) Lookup(ctx context.Context, client Client) ([]Standing, error) {
 	if err != nil {
 		return nil, err
 	}
-	return g.lookup(ctx, found)
+	return g.lookup(ctx, client, found)
 }
 
 // LookupGlobal returns the standing of each Global key, which [Guard.Lookup] leaves out.
@@ -106,14 +110,16 @@ func (g *Guard) LookupGlobal(ctx context.Context) ([]Standing, error) {
 			found = append(found, match{store.Target{Limit: r.own.Limit, Key: key}, r, false})
 		}
 	}
-	return g.lookup(ctx, found)
+	return g.lookup(ctx, Client{}, found)
 }
 
-func (g *Guard) lookup(ctx context.Context, found []match) (all []Standing, _ error) {
+func (g *Guard) lookup(ctx context.Context, client Client, found []match) (all []Standing, _ error) {
 	for _, m := range found {
 		read := g.standings
 		if m.allMembers() {
 			read = g.blockedMembers
+		} else if m.rule.Plan != nil {
+			read = func(ctx context.Context, m match) ([]Standing, error) { return g.planStanding(ctx, m, client) }
 		}
 		standings, err := read(ctx, m)
 		if err != nil {
@@ -127,7 +133,7 @@ func (g *Guard) lookup(ctx context.Context, found []match) (all []Standing, _ er
 // Unblock lifts a client's blocks: under each rule that it finds, it forgets the client's
 // penalties, and its usage in every tier. Usage under a quota, which is a calendar limit
 // outside a login, stays; [Guard.UnblockRules] clears that. On a shared store all this holds
-// across the fleet. It never clears a Global key.
+// across the fleet. It never clears a Global key. Each call is logged, with secrets masked.
 //
 // A login's account alone frees its owner wherever they are, as after a password
 // reset: it clears the account and up to 1,024 each of its pairs and devices, but not PerIP.
@@ -154,15 +160,46 @@ func (g *Guard) UnblockRules(ctx context.Context, client Client, names ...string
 
 func (g *Guard) unblock(ctx context.Context, client Client, rules []*rule, keepQuotas bool) error {
 	found, err := g.find(client, rules)
-	for i := 0; i < len(found) && err == nil; i++ {
-		if m := &found[i]; m.allMembers() {
+	if err != nil {
+		return err
+	}
+	for i, m := range found {
+		if m.allMembers() {
 			err = g.store.ResetMembers(ctx, m.Target)
 		} else {
 			reset := store.Adjustment{Kind: store.Reset, Target: m.Target, KeepsQuotas: keepQuotas && !m.Limit.Rule.CountsGuesses}
 			_, err = g.store.Adjust(ctx, []store.Adjustment{reset})
 		}
+		if err != nil {
+			g.logUnblock(slog.LevelWarn, "an unblocking failed, and may have cleared only some rules", found[:i+1], slog.Any("error", err))
+			return err
+		}
 	}
-	return err
+	g.logUnblock(slog.LevelInfo, "client unblocked", found)
+	return nil
+}
+
+// logUnblock is not throttled, since it is the only record of who was given an allowance back.
+func (g *Guard) logUnblock(level slog.Level, msg string, cleared []match, more ...slog.Attr) {
+	var rules, clients []string
+	for _, m := range cleared {
+		key := m.Key
+		if m.allMembers() {
+			key = m.Owner
+		}
+		shown, _ := keys.Show(key)
+		if !slices.Contains(rules, m.rule.Name) {
+			rules = append(rules, m.rule.Name)
+		}
+		if !slices.Contains(clients, shown) {
+			clients = append(clients, shown)
+		}
+	}
+	attrs := []slog.Attr{slog.String("rules", strings.Join(rules, ", ")), slog.String("client", strings.Join(clients, ", "))}
+	if g.name == "" { // log adds any other name
+		attrs = append(attrs, slog.String("guard", g.shownName()))
+	}
+	g.log(level, msg, append(attrs, more...)...)
 }
 
 // match is a key of one rule, under the rule's own limit.
@@ -244,6 +281,23 @@ func (g *Guard) blockedMembers(ctx context.Context, m match) (blocked []Standing
 	return blocked, nil
 }
 
+// planStanding returns the one standing of a rule with Plan. An address that only
+// stands in for the rule's key has none unless it has usage.
+func (g *Guard) planStanding(ctx context.Context, m match, client Client) ([]Standing, error) {
+	limit, err := m.rule.planOf(ctx, m.Key, client)
+	if err != nil && (m.rule.DryRun || m.keyless) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("weir: rule %q: %w", m.rule.Name, err)
+	}
+	s, err := g.standingUnder(ctx, m, limit.Limit)
+	if err != nil || m.keyless && s.Decision.ResetAfter == 0 {
+		return nil, err
+	}
+	s.Current = true
+	return []Standing{s}, nil
+}
+
 // standings returns one for each limit that sees the key's usage. If none does, it returns that of the rule's own limit.
 func (g *Guard) standings(ctx context.Context, m match) (shown []Standing, _ error) {
 	var unused []Standing
@@ -253,17 +307,14 @@ func (g *Guard) standings(ctx context.Context, m match) (shown []Standing, _ err
 		return nil, err
 	}
 	for _, limit := range limits {
-		if limit.Unlimited() {
+		if limit.Unlimited() && !limit.Rule.Tiered {
 			continue
 		}
-		out := make([]store.Result, 1) // stays empty, and so a denial, for a Blocked limit
-		if !limit.Stateless() {
-			if err := g.store.Decide(ctx, []store.Op{g.unitOp(m.Target, limit)}, out, store.Peek); err != nil {
-				return nil, err
-			}
+		s, err := g.standingUnder(ctx, m, limit)
+		if err != nil {
+			return nil, err
 		}
-		s := newStanding(m.rule, m.Key, limit, out[0])
-		s.Current, s.Challenge = limit.Spec == last, g.finder.WouldChallenge(limit, out[0])
+		s.Current = limit.Spec == last
 		// The current tier shows even with no usage, or an earlier one would pass for the client's.
 		if used := s.Decision.ResetAfter > 0; used || s.Current {
 			shown, anyUsed = append(shown, s), anyUsed || used
@@ -277,6 +328,21 @@ func (g *Guard) standings(ctx context.Context, m match) (shown []Standing, _ err
 		return unused, nil
 	}
 	return shown, nil
+}
+
+func (g *Guard) standingUnder(ctx context.Context, m match, limit *store.Limit) (Standing, error) {
+	if limit.Unlimited() {
+		return newStanding(m.rule, m.Key, limit, unlimitedResult(limit)), nil
+	}
+	out := make([]store.Result, 1) // stays empty, and so a denial, for a Blocked limit
+	if !limit.Stateless() {
+		if err := g.store.Decide(ctx, []store.Op{g.unitOp(m.Target, limit)}, out, store.Peek); err != nil {
+			return Standing{}, err
+		}
+	}
+	s := newStanding(m.rule, m.Key, limit, out[0])
+	s.Challenge = g.finder.WouldChallenge(limit, out[0])
+	return s, nil
 }
 
 // limitsOf returns the limits that may see a key's usage, smallest first, and the

@@ -34,6 +34,7 @@ func (c *call) notify(out outcome) {
 			continue
 		}
 		event := Event{Rule: limit.rule.Name, DryRun: limit.rule.DryRun, Decisive: i == out.decisive, Limit: Limit{spec: limit.Spec}, Decision: decisionOf(limit.Limit, r)}
+		event.Cost = int(max(c.ops[i].Cost, 1))
 		if r.Allowed {
 			event.Decisive = event.Decisive && !c.repeats // the guard around this one has counted the request
 			event.Wait, event.Challenged = time.Duration(r.Wait), limit.rule == c.challenger
@@ -77,7 +78,20 @@ func (c *call) emit(e *Event, r *rule, key []byte) {
 		if containsKey(r.key.Find(client), key) || containsKey(c.guard.address.Load().Find(client), key) {
 			e.Client = Client(client)
 		}
+		e.OtherKeys = c.keysBeside(key)
 	})
+}
+
+// keysBeside shows each of the request's other keys once, except the one that everybody has.
+func (c *call) keysBeside(key []byte) (shown []string) {
+	seen := append(make([][]byte, 0, 8), key, keys.EverybodyKey)
+	for i := range c.ops {
+		if other := c.ops[i].Key; !containsKey(seen, other) {
+			text, _ := keys.Show(other)
+			seen, shown = append(seen, other), append(shown, text)
+		}
+	}
+	return shown
 }
 
 // notify tells observers of a limiter's call. r is the zero Result if nothing was decided.

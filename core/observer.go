@@ -15,7 +15,7 @@ type Observer struct {
 	// DecisionContext hears what Decision does, with the context of the request or of the
 	// limiter's call. It must not keep the context, which a framework may reuse.
 	DecisionContext func(context.Context, Event)
-	// IgnoresKeys says that the observer does not read [Event.Key] or [Event.Client].
+	// IgnoresKeys says that the observer does not read an [Event]'s Key, Client or OtherKeys.
 	// They may then be empty, which saves a denial the cost of making them.
 	IgnoresKeys bool
 }
@@ -66,6 +66,8 @@ type Event struct {
 	// Limit is the one that applied, which may be a tier's.
 	Limit    Limit
 	Decision Decision
+	// Cost is the units that a guard's rule needed room for, and at least one. It is zero beside an Err.
+	Cost int
 	// Wait is the time spent waiting for a turn.
 	Wait time.Duration
 	// Err says why a request was refused or failed, or that its cost can never fit.
@@ -77,6 +79,9 @@ type Event struct {
 	// Client finds that key in [Guard.Unblock]. It is empty if a part is secret,
 	// or could not be typed.
 	Client Client
+	// OtherKeys is a denied request's keys under the guard's other rules, each shown as
+	// Key is. So a denial of an address tells which account or API key it stopped.
+	OtherKeys []string
 }
 
 // StoreEvent is one call to a shared store.
@@ -92,6 +97,7 @@ type StoreEvent struct {
 type Observable interface {
 	Observe(Observer)
 	Status() Status
+	Ping(context.Context) error
 	observed() bool
 }
 

@@ -32,7 +32,7 @@ type stringKey struct {
 
 func (t stringKey) key(read func(core.Source) (string, error)) core.Key {
 	find := func(c keys.Client) [][]byte { return keys.FindPart(t.kind, t.source, t.valueIn(c)) }
-	return wrap(&def{Name: t.name, Scope: t.scope, Find: find, Read: func(src core.Source, b *keys.Buffer) error {
+	return wrap(&def{Name: t.name, Scope: t.scope, Find: find, Fields: keys.FieldOf(t.kind, t.source), Read: func(src core.Source, b *keys.Buffer) error {
 		value, err := read(src)
 		if err == nil && value != "" {
 			b.Add(t.kind, t.source, value)

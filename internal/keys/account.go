@@ -19,7 +19,7 @@ func AccountKey(normalize func(string) string, read func(request.Source, *Buffer
 			return name != ""
 		}
 		return &Def{
-			Name: "account", Scope: SomeClients,
+			Name: "account", Scope: SomeClients, Fields: FieldOf(Account, ""),
 			Read: func(src request.Source, b *Buffer) error {
 				name, err := read(src, b)
 				if err == nil {

@@ -19,6 +19,21 @@ type Client struct {
 	Named                                         map[string]string
 }
 
+// Field is core.ClientField: one part of a Client.
+type Field struct {
+	Field, Name string
+	Secret      bool
+}
+
+// FieldOf returns the part of a Client that finds a key of one kind, from the named source.
+func FieldOf(kind Kind, source string) []Field {
+	return []Field{map[Kind]Field{
+		Address: {Field: "address"}, Account: {Field: "account"}, User: {Field: "user"}, Route: {Field: "route"},
+		APIKey: {"apiKey", source, true}, Bearer: {"apiKey", "Authorization", true},
+		Func: {"named", source, false}, Secret: {"named", source, true},
+	}[kind]}
+}
+
 // ParseClientAddress reads Client.Address, which may be an IPv6 network as [Show] writes it.
 func ParseClientAddress(text string) netip.Addr {
 	text, _, isNetwork := strings.Cut(strings.TrimSpace(text), "/")

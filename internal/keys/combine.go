@@ -91,7 +91,7 @@ func FirstOf(choices ...*Def) *Def {
 
 func byScope(a, b *Def) int { return cmp.Compare(a.Scope, b.Scope) }
 
-// combine sets Name, IP, Users and Raw. Raw is the same combination of the members' raw keys.
+// combine sets Name, Fields, IP, Users and Raw. Raw is the same combination of the members' raw keys.
 func combine(conjunction string, members []*Def, combination func(...*Def) *Def) *Def {
 	var names []string
 	var raws []*Def
@@ -99,6 +99,7 @@ func combine(conjunction string, members []*Def, combination func(...*Def) *Def)
 	for _, m := range members {
 		names, raws = append(names, m.Name), append(raws, cmp.Or(m.Raw, m))
 		def.IP, def.Users = cmp.Or(def.IP, m.IP), append(def.Users, m.Users...)
+		def.Fields = append(def.Fields, m.Fields...)
 	}
 	def.Name = strings.Join(names, conjunction)
 	if !slices.Equal(raws, members) {

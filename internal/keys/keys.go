@@ -39,6 +39,8 @@ type Def struct {
 	Raw *Def
 	// Find returns the keys that a Client stands for, if any.
 	Find func(Client) [][]byte
+	// Fields is what Find reads of a Client.
+	Fields []Field
 	// IP is the first IP key within this one, if there is any.
 	IP *Def
 	// Address is set on an IP key, and finds the client's whole address.

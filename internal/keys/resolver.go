@@ -38,7 +38,7 @@ func Peer() *Def { return (&Resolver{Header: ForwardedFor, IPv6Bits: DefaultIPv6
 func (r *Resolver) Key() *Def {
 	const warnEvery = 10 * time.Minute
 	r.untrusted.Interval, r.unreadableHeader.Interval, r.unreadablePeer.Interval = warnEvery, warnEvery, warnEvery
-	d := &Def{Name: "ip", Read: r.read, Address: r.address, Find: r.find}
+	d := &Def{Name: "ip", Read: r.read, Address: r.address, Find: r.find, Fields: FieldOf(Address, "")}
 	d.IP = d
 	return d
 }

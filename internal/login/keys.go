@@ -33,6 +33,9 @@ func accountKey(given *keys.Def) *keys.Def {
 		return given
 	}
 	def := *given
+	if len(def.Fields) == 1 && !def.Fields[0].Secret {
+		def.Fields = keys.FieldOf(keys.Account, "")
+	}
 	def.Find = func(c keys.Client) [][]byte {
 		if found := given.Find(c); len(found) > 0 || c.Account == "" {
 			return found

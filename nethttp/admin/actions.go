@@ -5,12 +5,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"mime"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/keys"
+	"github.com/weir-go/weir/internal/rfc9457"
 )
 
 const maxBody = 64 << 10
@@ -57,45 +60,101 @@ func (h *handler) actOnClient(w http.ResponseWriter, r *http.Request, unblock bo
 		return
 	}
 	found, err := h.actOnGuards(r.Context(), q, unblock)
-	if err != nil {
-		status := http.StatusBadRequest
-		if errors.Is(err, core.ErrUnavailable) {
-			status = http.StatusServiceUnavailable
-		}
-		fail(w, status, strings.TrimPrefix(err.Error(), "weir: "))
-		return
+	switch {
+	case err == nil:
+		reply(w, found)
+	case !errors.As(err, new(guardError)):
+		fail(w, http.StatusBadRequest, detailOf(err))
+	default: // a problem, with what the other guards have answered as further members
+		w.Header().Set("Content-Type", rfc9457.MediaType)
+		w.WriteHeader(http.StatusServiceUnavailable)
+		_ = json.NewEncoder(w).Encode(struct {
+			Title  string `json:"title"`
+			Status int    `json:"status"`
+			Detail string `json:"detail"`
+			report
+		}{http.StatusText(http.StatusServiceUnavailable), http.StatusServiceUnavailable, detailOf(err), found})
 	}
-	reply(w, found)
 }
+
+// guardError is the failure of a guard's store, or of a rule's Plan.
+type guardError struct{ error }
+
+func detailOf(err error) string { return strings.ReplaceAll(err.Error(), "weir: ", "") }
 
 // actOnGuards goes through every guard, so that one's outage does not keep a client
 // blocked by another. It fails with core.ErrNoRule only if all do.
 func (h *handler) actOnGuards(ctx context.Context, q query, unblock bool) (found report, failure error) {
-	found, missing := report{[]standingView{}, []uncheckedRule{}, []denialView{}}, core.ErrNoRule
+	if strings.TrimSpace(q.Address) != "" && !keys.ParseClientAddress(q.Address).IsValid() {
+		return found, fmt.Errorf("%.64q is not an IP address", q.Address)
+	}
+	found, anyRule := newReport(), false
+	var lookups []lookup
 	for _, m := range h.monitors {
-		guard, ok := m.Observable.(*core.Guard)
-		if !ok || q.Guard != "" && q.Guard != m.name {
+		if guard, ok := m.Observable.(*core.Guard); ok && (q.Guard == "" || q.Guard == m.name) {
+			lookups = append(lookups, lookUp(ctx, m, guard, q.Client))
+		}
+	}
+	if err := checkPasted(q.Client, lookups); err != nil {
+		return found, err
+	}
+	for _, l := range lookups {
+		found.add(l, q)
+		err := l.err
+		if unblock {
+			err = q.unblock(ctx, l)
+		}
+		if errors.Is(err, core.ErrNoRule) {
 			continue
 		}
-		own, err := guard.Lookup(ctx, q.Client)
-		global, globalErr := guard.LookupGlobal(ctx)
-		found.add(m, q, own, global)
-		switch {
-		case !unblock:
-			err = cmp.Or(globalErr, err)
-		case q.Rule == "":
-			err = guard.Unblock(ctx, q.Client)
-		case err == nil:
-			err = q.unblockRule(ctx, guard, own)
-		}
-		if !errors.Is(err, core.ErrNoRule) {
-			missing, failure = nil, cmp.Or(failure, err)
+		anyRule = true
+		if err != nil && failure == nil {
+			failure = guardError{err}
 		}
 	}
-	if !unblock && len(found.Standings) > 0 { // a Global rule denies even those whom no other rule finds
-		missing = nil
+	if !anyRule && (unblock || len(found.Standings) == 0) { // a Global rule denies even those whom no other rule finds
+		return found, fmt.Errorf("%w%s", core.ErrNoRule, found.needs())
 	}
-	return found, cmp.Or(failure, missing)
+	return found, failure
+}
+
+// lookup is what one guard says of a client, and of its Global keys.
+type lookup struct {
+	*monitor
+	guard       *core.Guard
+	status      core.Status
+	own, global []core.Standing
+	err         error
+}
+
+func lookUp(ctx context.Context, m *monitor, guard *core.Guard, client core.Client) lookup {
+	own, err := guard.Lookup(ctx, client)
+	global, globalErr := guard.LookupGlobal(ctx)
+	return lookup{m, guard, guard.Status(), own, global, cmp.Or(globalErr, err)}
+}
+
+// unblock also forgets the denials that it has answered, so that they warn no longer.
+func (q *query) unblock(ctx context.Context, l lookup) (err error) {
+	switch {
+	case q.Rule == "":
+		err = l.guard.Unblock(ctx, q.Client)
+	case l.err != nil:
+		err = l.err
+	default:
+		err = q.unblockRule(ctx, l.guard, l.own)
+	}
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.own {
+		keepsQuota := q.Rule == "" && s.Limit.Algorithm() == "calendar" && !l.status.Login
+		if q.covers(s.Rule, s.Key) && !keepsQuota {
+			l.latest.answer(s.Rule, s.Key)
+		}
+	}
+	return nil
 }
 
 func (q *query) unblockRule(ctx context.Context, guard *core.Guard, standings []core.Standing) error {
@@ -124,7 +183,7 @@ func (q *query) narrow(ctx context.Context, guard *core.Guard, standings []core.
 	} {
 		before := c
 		drop()
-		if fewer, err := guard.Lookup(ctx, c); errors.Is(err, core.ErrUnavailable) {
+		if fewer, err := guard.Lookup(ctx, c); err != nil && !errors.Is(err, core.ErrNoRule) {
 			return c, err
 		} else if !slices.ContainsFunc(fewer, wanted) {
 			c = before

@@ -1,5 +1,5 @@
 // Package admin is a page for operators: each guard's rules, who is being denied,
-// the store's health, and a way to look up and unblock a client. Limits stay in code.
+// the store's health, and a way to look up and unblock a client. It changes no limit.
 //
 // Everything is served at one URL, so the handler can be mounted at any path:
 //
@@ -15,6 +15,7 @@ package admin
 import (
 	"encoding/json"
 	"net/http"
+	"sync"
 
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/internal/problems"
@@ -61,9 +62,14 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fail(w, http.StatusMethodNotAllowed, "Read with GET, and act with POST.")
 	case query.Get("format") == "json":
 		views := make([]guardView, len(h.monitors))
+		var wg sync.WaitGroup // so that an outage costs one timeout
 		for i, m := range h.monitors {
-			views[i] = m.view()
+			wg.Go(func() {
+				m.pingIfIdle(r.Context())
+				views[i] = m.view()
+			})
 		}
+		wg.Wait()
 		reply(w, struct {
 			Guards []guardView `json:"guards"`
 		}{views})

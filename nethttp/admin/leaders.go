@@ -51,13 +51,8 @@ func (all leaders) count(e *core.Event, now time.Time) {
 	}
 }
 
+// top puts the most denied first.
 func (all leaders) top(now time.Time) []leader {
-	list := all.recent(now)
-	return list[:min(len(list), shownLeaders)]
-}
-
-// recent puts the most denied first.
-func (all leaders) recent(now time.Time) []leader {
 	list := []leader{}
 	for id, l := range all {
 		if now.Sub(l.Last) > forgetAfter {
@@ -67,7 +62,7 @@ func (all leaders) recent(now time.Time) []leader {
 		}
 	}
 	slices.SortFunc(list, byDenials)
-	return list
+	return list[:min(len(list), shownLeaders)]
 }
 
 func byDenials(a, b leader) int {

@@ -2,15 +2,21 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/weir-go/weir/core"
+	"github.com/weir-go/weir/internal/background"
 )
 
-// chartSeconds is how far back the chart goes.
-const chartSeconds = 120
+const (
+	// chartSeconds is how far back the chart goes.
+	chartSeconds = 120
+	// idleAfter is how old the store's last answer may be, for the page to go by it.
+	idleAfter = 500 * time.Millisecond
+)
 
 // monitor is what this instance has seen of one guard.
 type monitor struct {
@@ -22,6 +28,9 @@ type monitor struct {
 	rules       map[string]*tally
 	denied      leaders
 	dryRuns     leaders // apart, so that they cannot crowd out real denials
+	latest      latestDenials
+	costs       map[string]largestCost
+	lastCallAt  time.Time
 	latency     time.Duration
 	lastError   string
 	lastErrorAt time.Time
@@ -50,6 +59,7 @@ type second struct {
 
 func newMonitor(o core.Observable) *monitor {
 	m := &monitor{Observable: o, name: o.Status().Name, rules: map[string]*tally{}, denied: leaders{}, dryRuns: leaders{}}
+	m.latest, m.costs = newLatestDenials(), map[string]largestCost{}
 	o.Observe(core.Observer{Decision: m.decided, Store: m.called})
 	return m
 }
@@ -73,6 +83,26 @@ func (m *monitor) decided(e core.Event) {
 		m.dryRuns.count(&e, time.Now())
 	} else if e.Outcome == core.Denied {
 		m.denied.count(&e, time.Now())
+		m.latest.add(&e, time.Now())
+	}
+	if e.Cost > 0 {
+		m.noteCost(e.Rule, e.Cost)
+	}
+}
+
+// largestCost is the most that a rule has been asked for, in about the last hour.
+type largestCost struct {
+	units int
+	at    time.Time
+}
+
+func (m *monitor) noteCost(rule string, units int) {
+	old := m.costs[rule]
+	if units == 1 && old.units == 1 { // most rules never see another, and are spared the clock
+		return
+	}
+	if now := time.Now(); units >= old.units || now.Sub(old.at) > forgetAfter {
+		m.costs[rule] = largestCost{units, now}
 	}
 }
 
@@ -97,10 +127,21 @@ func (m *monitor) second(unix int64) *second {
 func (m *monitor) called(e core.StoreEvent) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.lastCallAt = time.Now()
 	if e.Err != nil {
 		m.lastError, m.lastErrorAt = e.Err.Error(), time.Now()
 	} else {
 		m.latency = (15*cmp.Or(m.latency, e.Latency) + e.Latency) / 16 // a moving average
+	}
+}
+
+// pingIfIdle finds an outage that no request has met. The status and the observer tell how it went.
+func (m *monitor) pingIfIdle(ctx context.Context) {
+	m.mu.Lock()
+	idle := time.Since(m.lastCallAt) > idleAfter
+	m.mu.Unlock()
+	if idle {
+		_ = background.Catch(func() error { return m.Ping(ctx) }) // no server recovers an observer's panic on this goroutine
 	}
 }
 
@@ -111,6 +152,8 @@ type guardView struct {
 	MostDenied       []leader   `json:"mostDenied"`
 	MostDeniedDryRun []leader   `json:"mostDeniedDryRun"`
 	Store            storeView  `json:"store"`
+	// Fields is what the form asks for.
+	Fields []core.ClientField `json:"fields,omitempty"`
 }
 
 type ruleView struct {
@@ -133,6 +176,7 @@ type storeView struct {
 	Keys         int       `json:"keys"`
 	Dropped      int64     `json:"dropped"`
 	OutagePolicy string    `json:"outagePolicy,omitempty"`
+	Backlog      int       `json:"backlog"`
 }
 
 func (m *monitor) view() guardView {
@@ -147,7 +191,8 @@ func (m *monitor) view() guardView {
 		Name:             s.Name,
 		MostDenied:       denied,
 		MostDeniedDryRun: dryRuns,
-		Store:            storeView{s.Shared, s.Degraded, m.latency.Seconds(), m.lastError, m.lastErrorAt, s.Keys, s.Dropped, s.OutagePolicy},
+		Store:            storeView{s.Shared, s.Degraded, m.latency.Seconds(), m.lastError, m.lastErrorAt, s.Keys, s.Dropped, s.OutagePolicy, s.Backlog},
+		Fields:           s.Fields,
 	}
 	for _, r := range s.Rules {
 		v.Rules = append(v.Rules, ruleView{r.Name, r.KeyedBy, r.Limit.Algorithm(), r.Limit, r.Tiered, r.DryRun, r.Penalty != core.Penalty{}, *m.rule(r.Name)})

@@ -16,12 +16,16 @@ var (
 	commonJS string
 	//go:embed page/standings.js
 	standingsJS string
+	//go:embed page/verdicts.js
+	verdictsJS string
+	//go:embed page/form.js
+	formJS string
 	//go:embed page/actions.js
 	actionsJS string
 	//go:embed page/guards.js
 	guardsJS string
 
-	script = commonJS + standingsJS + actionsJS + guardsJS
+	script = commonJS + standingsJS + verdictsJS + formJS + actionsJS + guardsJS
 
 	page = []byte(strings.NewReplacer("<style>", "<style>"+style, "<script>", "<script>"+script).Replace(markup))
 

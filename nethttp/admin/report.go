@@ -1,15 +1,14 @@
 package admin
 
 import (
+	"errors"
 	"net/netip"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/weir-go/weir/core"
 	"github.com/weir-go/weir/internal/algo"
-	"github.com/weir-go/weir/internal/keys"
 	"github.com/weir-go/weir/internal/limits"
 )
 
@@ -18,19 +17,39 @@ type report struct {
 	Standings []standingView `json:"standings"`
 	// Unchecked rules may deny the client, but need more of its key than was given.
 	Unchecked []uncheckedRule `json:"unchecked"`
-	// Denials tell what no count can: that a plan is Blocked, or a cost did not fit.
+	// Denials tell what no count can: that a cost did not fit, or that an unchecked rule is in the way.
 	Denials []denialView `json:"denials"`
+	// Troubles lists the guards whose answer is missing, or may not be the fleet's.
+	Troubles []trouble `json:"troubles"`
+}
+
+func newReport() report {
+	return report{[]standingView{}, []uncheckedRule{}, []denialView{}, []trouble{}}
 }
 
 type uncheckedRule struct {
 	Guard   string `json:"guard"`
 	Rule    string `json:"rule"`
 	KeyedBy string `json:"keyedBy"`
+	// Unsure says that the rule could be stopping the client for long, and this instance not know.
+	Unsure bool `json:"unsure,omitempty"`
 }
 
 type denialView struct {
 	Guard string `json:"guard"`
 	leader
+	// Stands says that the client's next request may be denied for the same reason.
+	Stands bool `json:"stands,omitempty"`
+	// TooCostly says that the cost was more than the limit can ever admit.
+	TooCostly bool `json:"tooCostly,omitempty"`
+}
+
+type trouble struct {
+	Guard string `json:"guard"`
+	// OutagePolicy is set while the store is failing.
+	OutagePolicy string `json:"outagePolicy,omitempty"`
+	Backlog      int    `json:"backlog,omitempty"`
+	Error        string `json:"error,omitempty"`
 }
 
 // effect is what a standing does to the client's next request.
@@ -42,6 +61,14 @@ const (
 	challenges effect = "challenges"
 	// mayDeny is a used-up tier that may be the client's, or a fallback key.
 	mayDeny effect = "mayDeny"
+	// deniedLately has room for one unit, but denied the client in the last minute.
+	deniedLately effect = "deniedLately"
+	// mayNotFit has room for one unit, but perhaps not for what a request costs.
+	mayNotFit effect = "mayNotFit"
+	// unknown is a rule whose limit only a request would tell.
+	unknown effect = "unknown"
+	// uncounted is a rule that admits everything, since its store has failed open.
+	uncounted effect = "uncounted"
 	// otherPlan is a tier that the client was not last charged under.
 	otherPlan effect = "otherPlan"
 	// distrusts says that the account's devices count as unknown.
@@ -49,14 +76,15 @@ const (
 )
 
 type standingView struct {
-	Guard      string     `json:"guard"`
-	Rule       string     `json:"rule"`
-	DryRun     bool       `json:"dryRun"`
-	Key        string     `json:"key"`
-	Limit      core.Limit `json:"limit"`
+	Guard  string `json:"guard"`
+	Rule   string `json:"rule"`
+	DryRun bool   `json:"dryRun"`
+	Key    string `json:"key"`
+	// Limit, Remaining and Capacity are left out when they are not known.
+	Limit      core.Limit `json:"limit,omitzero"`
 	Blocked    bool       `json:"blocked"`
-	Remaining  int        `json:"remaining"`
-	Capacity   int        `json:"capacity"`
+	Remaining  *int       `json:"remaining,omitempty"`
+	Capacity   *int       `json:"capacity,omitempty"`
 	RetryAfter float64    `json:"retryAfterSeconds"`
 	Degraded   bool       `json:"degraded"`
 
@@ -65,7 +93,8 @@ type standingView struct {
 	Algorithm  string  `json:"algorithm"`
 	ResetAfter float64 `json:"resetAfterSeconds"`
 	Debt       int64   `json:"debt,omitempty"`
-	Tiered     bool    `json:"tiered,omitempty"`
+	// Tiered says that the limit is from LimitFor, so the next request may have another.
+	Tiered bool `json:"tiered,omitempty"`
 	// LastCharged marks the client's tier.
 	LastCharged bool `json:"lastCharged,omitempty"`
 	Global      bool `json:"global,omitempty"`
@@ -84,67 +113,138 @@ type standingView struct {
 // members are the rules of a login whose keys are listed under their account.
 var members = map[string]string{"pair": "address", "device": "device"}
 
-// add reports on one guard, given the client's standings and those of the Global keys.
-func (r *report) add(m *monitor, q query, own, global []core.Standing) {
-	status := m.Status()
-	accountAlone := status.Login && strings.TrimSpace(q.Account) != "" && strings.TrimSpace(q.Address+q.Device) == ""
-	trustsDevices := status.Login && slices.ContainsFunc(own, func(s core.Standing) bool { return s.Rule == "devices" && s.Decision.Allowed })
-	for _, rule := range status.Rules {
-		standings, isGlobal := under(rule, own), false
-		if len(standings) == 0 { // a client with a key of its own is not counted under FirstOf's Global
-			standings, isGlobal = under(rule, global), true
-		}
-		var member string
-		if accountAlone {
-			member = members[rule.Name]
-		}
-		for _, s := range standings {
-			v := viewOf(s, rule, effectOf(s, standings, status.Login))
-			v.Guard, v.Global, v.Member, v.Local = m.name, isGlobal, member, !status.Shared
-			v.Clearable = v.Clearable && !isGlobal
-			v.SparesDevices = trustsDevices && rule.Name != "device" && rule.Name != "devices"
-			// A lookup lists a rule's keys in the order in which a request tries them.
-			v.Fallback = isGlobal && rule.KeyedBy != "global" || s.Key != standings[0].Key && hasAddress(s.Key)
-			if v.Fallback && v.Effect == denies {
-				v.Effect = mayDeny
-			}
-			if q.covers(s.Rule, s.Key) && (!isGlobal || v.Blocked && !v.DryRun) {
-				v.Blocked = v.Blocked && !s.Challenge // a login's site never denies
-				r.Standings = append(r.Standings, v)
-			}
-		}
-		// An unlimited rule has no standing, and nor has a pair or device that is free.
-		if len(standings) == 0 && member == "" && !rule.DryRun && rule.Limit != core.Unlimited() && q.covers(rule.Name, q.Key) {
-			r.Unchecked = append(r.Unchecked, uncheckedRule{m.name, rule.Name, rule.KeyedBy})
+// add reports on one guard.
+func (r *report) add(l lookup, q query) {
+	t := trouble{Guard: l.name, Backlog: l.status.Backlog}
+	if l.status.Degraded || errors.Is(l.err, core.ErrUnavailable) {
+		t.OutagePolicy = l.status.OutagePolicy
+	}
+	if l.err != nil && !errors.Is(l.err, core.ErrNoRule) {
+		t.Error = detailOf(l.err)
+	}
+	if t != (trouble{Guard: l.name}) {
+		r.Troubles = append(r.Troubles, t)
+	}
+	if t.Error != "" {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, rule := range l.status.Rules {
+		if q.covers(rule.Name, q.Key) {
+			r.addRule(l, q, rule, time.Now())
 		}
 	}
-	m.mu.Lock()
-	denials := m.denied.recent(time.Now())
-	m.mu.Unlock()
-	for _, l := range denials {
-		if q.covers(l.Rule, l.Key) && l.isOf(q.Client, own) {
-			r.Denials = append(r.Denials, denialView{m.name, l})
+}
+
+func (r *report) addRule(l lookup, q query, rule core.RuleStatus, now time.Time) {
+	standings, isGlobal := under(rule, l.own), false
+	if len(standings) == 0 { // a client with a key of its own is not counted under FirstOf's Global
+		standings, isGlobal = under(rule, l.global), true
+	}
+	var member string
+	if l.status.Login && strings.TrimSpace(q.Account) != "" && strings.TrimSpace(q.Address+q.Device) == "" {
+		member = members[rule.Name]
+	}
+	// An unlimited rule has no standing, and nor has a pair or device that is free.
+	unchecked := lacksKey(rule, standings) && member == "" && !rule.DryRun && (rule.Tiered || rule.Limit != core.Unlimited())
+	if unchecked {
+		unsure := rule.Tiered || l.status.Shared && blocksForLong(rule) || l.latest.hasLost(rule.Name, now)
+		r.Unchecked = append(r.Unchecked, uncheckedRule{l.name, rule.Name, rule.KeyedBy, unsure})
+	}
+
+	var denials []denialView
+	for _, d := range l.latest.of(rule.Name, l.own, unchecked, now) {
+		if q.covers(d.Rule, d.Key) {
+			denials = append(denials, denialView{l.name, d.leader, d.stands(rule, standings, now), d.tooCostly})
 		}
 	}
+	r.Denials = append(r.Denials, denials...)
+
+	trustsDevices := l.status.Login && slices.ContainsFunc(l.own, func(s core.Standing) bool { return s.Rule == "devices" && s.Decision.Allowed })
+	for _, s := range standings {
+		e := effectOf(s, standings, l.status.Login)
+		if e == allows {
+			e = l.doubtOf(s, rule, denials)
+		}
+		v := viewOf(s, rule, e)
+		v.Guard, v.Global, v.Member, v.Local = l.name, isGlobal, member, !l.status.Shared
+		v.Clearable = v.Clearable && !isGlobal
+		v.SparesDevices = trustsDevices && rule.Name != "device" && rule.Name != "devices"
+		// A lookup lists a rule's keys in the order in which a request tries them.
+		v.Fallback = isGlobal && rule.KeyedBy != "global" || s.Key != standings[0].Key && hasAddress(s.Key)
+		if v.Fallback && v.Effect == denies {
+			v.Effect = mayDeny
+		}
+		inDoubt := len(l.own) > 0 && (hasLimitFor(rule) || e == mayNotFit)
+		if q.covers(s.Rule, s.Key) && (!isGlobal || !v.DryRun && (v.Blocked || inDoubt)) {
+			v.Blocked = v.Blocked && !s.Challenge // a login's site never denies
+			r.Standings = append(r.Standings, v)
+		}
+	}
+}
+
+// doubtOf is the effect of a standing that has room for one unit.
+func (l lookup) doubtOf(s core.Standing, rule core.RuleStatus, denials []denialView) effect {
+	cost := l.costs[rule.Name].units
+	if cost == 0 || cost > s.Decision.Limit { // with none seen that suits this plan, all its usage may be one request's
+		cost = s.Decision.Limit - s.Decision.Remaining
+	}
+	ranOut := func(d denialView) bool {
+		return d.Stands && d.Key == s.Key && !d.TooCostly && d.Limit != core.Blocked()
+	}
+	switch {
+	case s.Decision.Degraded && l.status.OutagePolicy != "LimitLocally":
+		return uncounted
+	case slices.ContainsFunc(denials, ranOut):
+		return deniedLately
+	case !s.Current:
+		return unknown
+	case rule.HasCost && s.Decision.Remaining < cost:
+		return mayNotFit
+	default:
+		return allows
+	}
+}
+
+// needs ends the error of a client that finds no rule.
+func (r *report) needs() string {
+	var all []string
+	for _, rule := range r.Unchecked {
+		if !slices.Contains(all, rule.KeyedBy) {
+			all = append(all, rule.KeyedBy)
+		}
+	}
+	if len(all) == 0 {
+		return ""
+	}
+	return " alone. Give every part of one of these: " + strings.Join(all, "; ")
+}
+
+// lacksKey reports whether a rule was found by nothing, or only by the address that stands in for its key.
+func lacksKey(rule core.RuleStatus, standings []core.Standing) bool {
+	byAddress := slices.Contains(strings.Split(rule.KeyedBy, " or "), "ip")
+	return !slices.ContainsFunc(standings, func(s core.Standing) bool { return byAddress || !isAddress(s.Key) })
+}
+
+func hasLimitFor(rule core.RuleStatus) bool { return rule.Tiered && !rule.HasPlan }
+
+// blocksForLong reports whether a rule's denial can outlast a minute.
+func blocksForLong(rule core.RuleStatus) bool {
+	spec, _ := limits.Parse(rule.Limit.String())
+	return spec.Kind == algo.Calendar || spec.Kind == algo.Blocked || time.Duration(spec.Per) > lately || rule.Penalty.Max > lately
 }
 
 func under(rule core.RuleStatus, all []core.Standing) []core.Standing {
 	return slices.DeleteFunc(slices.Clone(all), func(s core.Standing) bool { return s.Rule != rule.Name })
 }
 
-func hasAddress(key string) bool {
-	return slices.ContainsFunc(strings.Fields(key), func(part string) bool {
-		address, _, _ := strings.Cut(part, "/")
-		_, err := netip.ParseAddr(address)
-		return err == nil
-	})
-}
+func hasAddress(key string) bool { return slices.ContainsFunc(strings.Fields(key), isAddress) }
 
-// isOf cannot go by the standings alone, since a rule whose own limit is Unlimited has none.
-func (l *leader) isOf(c core.Client, standings []core.Standing) bool {
-	return slices.ContainsFunc(standings, func(s core.Standing) bool { return s.Key == l.Key }) ||
-		!reflect.ValueOf(c).IsZero() && reflect.DeepEqual(c, l.Client) ||
-		c.APIKey != "" && strings.HasSuffix(l.Key, string(keys.AppendMask(nil, strings.TrimSpace(c.APIKey))))
+func isAddress(key string) bool {
+	address, _, _ := strings.Cut(key, "/")
+	_, err := netip.ParseAddr(address)
+	return err == nil
 }
 
 // effectOf is given all the standings under s's rule.
@@ -172,9 +272,16 @@ func viewOf(s core.Standing, rule core.RuleStatus, e effect) standingView {
 	d := s.Decision
 	spec, _ := limits.Parse(s.Limit.String())
 	v := standingView{
-		Rule: s.Rule, DryRun: s.DryRun, Key: s.Key, Limit: s.Limit, Blocked: !d.Allowed, Remaining: d.Remaining, Capacity: d.Limit,
-		RetryAfter: d.RetryAfter.Seconds(), Degraded: d.Degraded, Effect: e, Algorithm: s.Limit.Algorithm(),
-		ResetAfter: d.ResetAfter.Seconds(), Tiered: rule.Tiered, LastCharged: s.Current && rule.Tiered, Clearable: d.ResetAfter > 0,
+		Rule: s.Rule, DryRun: s.DryRun, Key: s.Key, Blocked: !d.Allowed,
+		RetryAfter: d.RetryAfter.Seconds(), Degraded: d.Degraded, Effect: e,
+		ResetAfter: d.ResetAfter.Seconds(), Tiered: hasLimitFor(rule), LastCharged: s.Current && hasLimitFor(rule), Clearable: d.ResetAfter > 0,
+	}
+	if !s.Current && e != otherPlan {
+		return v
+	}
+	v.Limit, v.Algorithm = s.Limit, s.Limit.Algorithm()
+	if e != uncounted && spec.Kind != algo.Unlimited {
+		v.Remaining, v.Capacity = &d.Remaining, &d.Limit
 	}
 	switch spec.Kind {
 	case algo.InFlight: // slots stay, and their times are a guess. Only a penalty makes the wait longer.

@@ -27,8 +27,14 @@ type report struct {
 		Remaining, Debt                         int
 		ResetAfterSeconds                       float64
 	}
-	Unchecked []struct{ Rule string }
-	Denials   []struct{ Rule, Limit string }
+	Unchecked []struct {
+		Rule   string
+		Unsure bool
+	}
+	Denials []struct {
+		Rule, Limit string
+		Stands      bool
+	}
 }
 
 func (r report) effects() string {
@@ -80,7 +86,7 @@ func TestAccountAloneShowsAndLiftsItsBlocks(t *testing.T) {
 	r := d.post("lookup", byAccount)
 	testkit.Equal(t, "effects", r.effects(), "pair denies, account allows")
 	testkit.Equal(t, "the pair", r.Standings[0].Member, "address")
-	testkit.Equal(t, "unchecked", fmt.Sprint(r.Unchecked), "[{ip}]")
+	testkit.Equal(t, "unchecked", fmt.Sprint(r.Unchecked), "[{ip false}]")
 
 	d.post("unblock", `{"account":"Ann","rule":"pair","shownKey":"account ann"}`)
 	r = d.post("lookup", byAccount)
@@ -177,8 +183,8 @@ func TestBlockedPlansAreTold(t *testing.T) {
 	}{
 		{core.Rule{Limit: core.Blocked()}, "plan denies"},
 		{core.Rule{Limit: core.Blocked(), LimitFor: banned}, "plan mayDeny"},
-		{core.Rule{Limit: core.SlidingLog(1, time.Hour), LimitFor: banned}, "plan allows"},
-		{core.Rule{Limit: core.Unlimited(), LimitFor: banned}, ""},
+		{core.Rule{Limit: core.SlidingLog(1, time.Hour), LimitFor: banned}, "plan unknown"},
+		{core.Rule{Limit: core.Unlimited(), LimitFor: banned}, "plan unknown"},
 	} {
 		c.rule.Name, c.rule.Key = "plan", keyfunc.FirstOf(apiKey, keyfunc.IP())
 		g := stopped(c.rule)
@@ -188,7 +194,7 @@ func TestBlockedPlansAreTold(t *testing.T) {
 		for _, client := range []string{byKey, `{"address":"` + ann + `"}`} {
 			r := d.post("lookup", client)
 			testkit.Equal(t, "effects", r.effects(), c.effects)
-			testkit.Equal(t, "denials", fmt.Sprint(r.Denials), "[{plan blocked}]")
+			testkit.Equal(t, "denials", fmt.Sprint(r.Denials), "[{plan blocked true}]")
 			testkit.Equal(t, "clearable", len(r.Standings) > 0 && r.Standings[0].Clearable, false)
 		}
 		testkit.Equal(t, "another's denials", len(d.post("lookup", `{"apiKey":"other"}`).Denials), 0)

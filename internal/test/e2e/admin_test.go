@@ -20,7 +20,6 @@ import (
 	"github.com/weir-go/weir/internal/test/redistest"
 	"github.com/weir-go/weir/internal/test/testkit"
 	"github.com/weir-go/weir/keyfunc"
-	"github.com/weir-go/weir/nethttp/admin"
 )
 
 func newBrowser(t *testing.T) context.Context {
@@ -66,7 +65,7 @@ func newInstance(opts ...core.Option) instance {
 		{Name: "trial", Key: key, Limit: core.SlidingLog(1, time.Hour), DryRun: true},
 	}, append(opts, core.WithName("api"), core.WithMemoryStore())...)
 	login := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), Challenge: core.Challenge{Pair: 3}}, append(opts, core.WithName("login"))...)
-	return instance{api, login, admin.New(func(*http.Request) bool { return true }, api, login)}
+	return instance{api, login, pageOf(api, login)}
 }
 
 // operator has the page open, under a path that only a proxy knows.
@@ -94,7 +93,7 @@ func newOperator(t *testing.T, page http.Handler, width int64) *operator {
 	}))
 	t.Cleanup(proxy.Close)
 	o.browser = newBrowser(t)
-	o.do(chromedp.EmulateViewport(width, 844), chromedp.Navigate(proxy.URL+"/ops/eu/limits"), shows("#live", "live"))
+	o.do(chromedp.EmulateViewport(width, 844), chromedp.Navigate(proxy.URL+"/ops/eu/limits"), shows("#live", "live"), until(`document.forms[0].length > 2`))
 	return o
 }
 
@@ -108,7 +107,19 @@ func (o *operator) do(steps ...chromedp.Action[chromedp.Void]) {
 
 func (o *operator) lookUp(field, value, want string) {
 	o.Helper()
-	o.do(until(`!document.forms[0].reset()`), chromedp.SendKeys(chromedp.CSS("[name="+field+"]"), value+"\n"), shows("#message", want))
+	o.do(until(`!document.forms[0].reset()`), add(field, value), shows("#message", want))
+}
+
+func (o *operator) text(selector string) string {
+	o.Helper()
+	text, err := chromedp.Run(o.browser, chromedp.Evaluate[string](fmt.Sprintf("document.querySelector(%q).innerText", selector)))
+	testkit.NoError(o, err)
+	return text
+}
+
+// add fills in a field, and presses Enter.
+func add(field, value string) chromedp.Action[chromedp.Void] {
+	return chromedp.SendKeys(chromedp.CSS(fmt.Sprintf("[name=%q]", field)), value+"\n")
 }
 
 func click(selector string) chromedp.Action[chromedp.Void] {
@@ -160,7 +171,7 @@ func TestOperatorFreesACustomerOfAnotherInstance(t *testing.T) {
 	route := there.api.With(further...)
 	testkit.Serve(route, testkit.Get(customer, "Key: pro-key"), func(http.ResponseWriter, *http.Request) {
 		o.lookUp("apiKey", "pro-key", "Blocked by api › reports")
-		o.do(shows("#standings", "1 in progress"), click("[value=unblock]"), shows("#message", "Nothing was changed. Still blocked by api › reports"))
+		o.do(shows("#standings", "1 in progress"), click("[value=unblock]"), shows("#message", "Nothing was changed."), shows("#message", "Still blocked by api › reports"))
 	})
 	o.lookUp("apiKey", "pro-key", "Blocked by api › tokens")
 	o.do(shows("#standings", "25 in debt"), agree(true), click("#standings button"), shows("#message", "Unblocked"), shows("#standings", "996 of 1,000"),
@@ -181,7 +192,7 @@ func TestOperatorOnAPhoneFreesOneRow(t *testing.T) {
 	testkit.Admits(s.api, 1, testkit.Get(customer, "Key: unpaid-key"))
 
 	button := fmt.Sprintf(`.leaders [aria-label="Unblock %s + account %s under login › pair"]`, customer, hostile)
-	focused := until(fmt.Sprintf(`document.activeElement.matches(%q)`, button))
+	focused := until(`document.activeElement.id == "message"`)
 	o.do(shows(".dry-runs", customer), matches(".leaders button", 2), click(button), shows("#message", "in this instance's memory"),
 		shows("#message", "Still blocked by api › monthly"), focused, shows("#standings", hostile), until(`document.images.length == 0`),
 		until(`document.documentElement.scrollWidth <= 390`),
@@ -200,7 +211,8 @@ func TestOperatorOnAPhoneFreesOneRow(t *testing.T) {
 	testkit.Admits(s.api, 1, testkit.Get(customer, "Key: free-key"))
 	o.lookUp("apiKey", "free-key", "No block was found")
 	o.do(agree(false), click("#standings button"), shows("#message", "Nothing was changed"), shows("#standings", "1 of 2"),
-		agree(true), click("#standings button"), shows("#message", "Cleared"), shows("#standings", "2 of 2"))
+		agree(true), click("#standings button"), shows("#message", "Cleared"), shows("#standings", "plan not known"))
+	testkit.Equal(t, "admitted once cleared", testkit.Admits(s.api, 3, testkit.Get(customer, "Key: free-key")), 2)
 }
 
 func TestPageAsksBeforeItGivesBackAMonth(t *testing.T) {
@@ -209,7 +221,7 @@ func TestPageAsksBeforeItGivesBackAMonth(t *testing.T) {
 	request := testkit.Get(customer, "Key: free-key")
 	testkit.Admits(s.api, 2, request)
 	o.lookUp("apiKey", "free-key", "Blocked by api › monthly")
-	o.do(agree(false), click("[value=unblock]"), shows("#message", "Nothing was changed. Still blocked"), until(`asked.includes("gets all 2 back")`))
+	o.do(agree(false), click("[value=unblock]"), shows("#message", "Nothing was changed."), shows("#message", "Still blocked"), until(`asked.includes("gets all 2 back")`))
 	testkit.Equal(t, "admitted after a no", testkit.Admits(s.api, 1, request), 0)
 	o.do(agree(true), click("[value=unblock]"), shows("#message", "Unblocked"))
 	testkit.Equal(t, "admitted after a yes", testkit.Admits(s.api, 3, request), 2)
@@ -219,26 +231,24 @@ func TestPageSaysWhatALookupCannotTell(t *testing.T) {
 	api := newInstance().api
 	login := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), DeviceSecrets: [][]byte{testkit.Secret("a")}},
 		core.WithName("login"))
-	o := newOperator(t, admin.New(func(*http.Request) bool { return true }, api, login), 1280)
-	add := func(field, value string) chromedp.Action[chromedp.Void] {
-		return chromedp.SendKeys(chromedp.CSS("[name="+field+"]"), value+"\n")
-	}
+	o := newOperator(t, pageOf(api, login), 1280)
 	testkit.Guesses(login, 5, neighbour, "ann")
-	o.lookUp("account", "anne", "check the spelling")
+	o.lookUp("account", "anne", "Result for account anne")
+	o.do(shows("#notes", "check the spelling"))
 	o.lookUp("account", "ann", "Blocked by login › pair")
 	o.do(shows("#notes", "may be a guesser's"), shows("#notes", "do not stop a trusted device"),
-		add("address", customer), shows("#message", "No block was found"), shows("#notes", "at this address only"),
+		add("address", customer), shows("#message .good", "Nothing in login blocks"), shows("#notes", "at this address only"),
 		until(`!/spelling|guesser|trusted device/.test(document.body.innerText)`))
 
 	testkit.Admits(api, 2, testkit.Get(customer))
-	o.do(add("apiKey", "pro-key"), shows("#standings", "blocked if it sends no key"), matches("#message.bad, #result .bad", 0))
+	o.do(add("apiKey", "pro-key"), shows("#standings", "blocked if it sends no key"), matches("#message .bad, #result .bad", 0))
 }
 
 func TestPageSaysWhenTheServiceDoesNotAnswer(t *testing.T) {
 	s := newInstance()
 	o := newOperator(t, s.page, 1280)
 	answer := func(h http.HandlerFunc) { o.instead.Store(&h) }
-	o.lookUp("account", "ann", "No block was found")
+	o.lookUp("account", "ann", "Nothing in login blocks")
 
 	answer(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body) // the server notices a hang-up only once the body is read
@@ -259,22 +269,4 @@ func TestPageSaysWhenTheServiceDoesNotAnswer(t *testing.T) {
 		}
 	})
 	o.do(click("[value=unblock]"), shows("#message", "HTTP 504. login › pair may or may not be cleared"))
-}
-
-func TestPageSaysWhatAnOutageDoes(t *testing.T) {
-	server := redistest.Start(t, redistest.Redis)
-	var guards []core.Observable
-	for _, policy := range []redisstore.OutagePolicy{redisstore.LimitLocally, redisstore.FailOpen, redisstore.FailClosed} {
-		store := redisstore.New(server.Client(), redisstore.WithOutagePolicy(policy), redisstore.WithTimeout(time.Second))
-		guards = append(guards, core.NewGuard([]core.Rule{{Name: "ip", Key: keyfunc.IP(), Limit: core.SlidingLog(1, time.Hour)}},
-			core.WithStore(store), core.WithName(fmt.Sprint("policy", int(policy))), core.WithLogger(new(testkit.Log).Logger())))
-	}
-	o := newOperator(t, admin.New(func(*http.Request) bool { return true }, guards...), 1280)
-	server.Kill()
-	o.lookUp("address", customer, "Failed: the store is unavailable")
-	o.do(shows("#guards > :nth-child(1) .outage", "each instance counts on its own"), shows("#guards > :nth-child(2) .outage", "let through"),
-		shows("#guards > :nth-child(3) .outage", "refused with a 503"), matches(".fault.bad", 3))
-	server.Restart()
-	o.do(matches("#guards .bad", 0), shows(".fault", "An earlier error"))
-	o.lookUp("address", customer, "Nothing blocks this client.")
 }

@@ -1,13 +1,13 @@
 // This part looks clients up, and unblocks them.
 
-const form = byId('client');
 let pending = false;
 // freed is the last unblocking that worked, so that a repeat does not seem to undo it.
 let freed = {};
 
-function say(tone, ...sentences) {
-  setText(byId('message'), sentences.filter(Boolean).join(' ').trim(), tone && `banner ${tone}`);
-  if (tone) byId('message').scrollIntoView({ block: 'nearest' });
+// say shows lines of a tone and a text. Under a form that is out of sight, nobody would read them.
+function say(...lines) {
+  byId('message').replaceChildren(...lines.filter(Boolean).map(([tone, text]) => element('p', tone === 'whom' ? tone : `banner ${tone}`, text)));
+  if (lines.length) byId('message').scrollIntoView({ block: 'nearest' });
 }
 
 // Buttons are never disabled, since that would take their focus.
@@ -22,8 +22,8 @@ const sameKey = (a, b) => a.guard === b.guard && a.rule === b.rule && a.key === 
 
 // agreed asks before usage is forgotten that blocks nothing, or that a customer may have to pay for.
 function agreed(rows) {
-  const losses = rows.filter(s => !stops(s) || s.algorithm === 'calendar' || s.debt).map(s =>
-    `${s.key} under ${nameOf(s)}: ${s.debt ? `its debt of ${s.debt.toLocaleString()}` : 'its usage so far'} is forgotten, and it gets all ${s.capacity.toLocaleString()} back.`);
+  const losses = rows.filter(s => !stops(s) || !s.limit || s.algorithm === 'calendar' || s.debt).map(s =>
+    `${s.key} under ${nameOf(s)}: ${s.debt ? `its debt of ${s.debt.toLocaleString()}` : 'its usage so far'} is forgotten, and it gets all ${s.capacity?.toLocaleString() ?? 'its allowance'} back.`);
   return losses.length === 0 || confirm(`Clear this? It cannot be undone.\n\n${losses.join('\n')}`);
 }
 
@@ -33,6 +33,11 @@ function buttonCell(verb, client, target) {
   button.title = button.getAttribute('aria-label');
   button.onclick = event => {
     if (pending || event.detail > 1) return; // a double click's second half may land on another row
+    if (!byId('result').contains(button)) { // it is in a list, far from the form, which may name somebody else
+      fillForm(client);
+      byId('message').focus({ preventScroll: true });
+      form.parentNode.scrollIntoView();
+    }
     act(client, rows => rows.filter(s => sameKey(s, target)).slice(0, 1));
   };
   return element('td', 'action', button);
@@ -60,7 +65,8 @@ function outcomeOf(client, cleared, report) {
   if (cleared.length === 0) return freed.id === id && !report.standings.some(stops) ? `Already cleared at ${clock(freed.at)}.` : 'Nothing was changed.';
   freed = { id, at: report.at };
   const what = [...Map.groupBy(cleared, s => s.key)].map(([key, rows]) => `${key} under ${namesOf(rows)}`).join('; ');
-  const verb = cleared.some(stops) && verdictOf(report)[0] === 'good' ? 'Unblocked' : 'Cleared';
+  const left = [...report.standings.filter(stops), ...report.denials.filter(d => d.stands)];
+  const verb = cleared.some(stops) && !left.some(s => cleared.some(c => c.guard === s.guard)) ? 'Unblocked' : 'Cleared';
   return `${verb} ${what}${cleared.some(s => s.local) ? ', in this instance\'s memory' : ''}.`;
 }
 
@@ -70,7 +76,7 @@ async function act(client, choose) {
   const cleared = [];
   let clearing;
   setPending(true);
-  say('quiet', choose ? 'Unblocking…' : 'Looking up…');
+  say(['quiet', choose ? 'Unblocking…' : 'Looking up…']);
   if (!byId('result').contains(document.activeElement)) byId('result').hidden = true;
   try {
     let report = await lookUp(client);
@@ -82,16 +88,14 @@ async function act(client, choose) {
     }
     clearing = null;
     if (cleared.length) report = await lookUp(client);
-    const [tone, verdict] = verdictOf(report);
     show(client, report);
-    say(tone, choose && outcomeOf(client, cleared, report), choose ? verdict.replace(/^Blocked/, 'Still blocked') : verdict,
-      !choose && isUnseen(report) && 'No usage is counted for it now. If you expected some, check the spelling.',
-      report.standings.some(s => s.degraded) && 'The store is not answering, so these are not the fleet\'s counts.');
+    say(['whom', whomOf(client, report)], choose && ['quiet', outcomeOf(client, cleared, report)],
+      ...verdictsOf(report).map(([tone, text]) => [tone, choose ? text.replace(/^Blocked/, 'Still blocked') : text]));
   } catch (error) {
     if (byId('result').contains(document.activeElement)) byId('message').focus({ preventScroll: true });
     byId('result').hidden = true;
-    say('bad', `Failed: ${error.message.replace(/\.$/, '')}.`, cleared.length && `Cleared so far: ${namesOf(cleared)}.`,
-      clearing ? `${nameOf(clearing)} may or may not be cleared: look up again.` : choose && !cleared.length && 'Nothing was changed.');
+    say(['bad', sentences(`Failed: ${error.message.replace(/\.$/, '')}.`, cleared.length && `Cleared so far: ${namesOf(cleared)}.`,
+      clearing ? `${nameOf(clearing)} may or may not be cleared: look up again.` : choose && !cleared.length && 'Nothing was changed.')]);
   }
   setPending(false);
 }
@@ -99,14 +103,12 @@ async function act(client, choose) {
 // A result must not stand under another client's name.
 form.oninput = () => {
   byId('result').hidden = true;
-  say('');
+  say();
 };
 
 form.onsubmit = event => {
   event.preventDefault();
-  const { other, ...client } = Object.fromEntries([...new FormData(form)].filter(([, value]) => value.trim()));
-  const [, name, value] = other?.trim().match(/^(.+?)\s*=\s*(.*)$/) ?? [];
-  if (name) Object.assign(client, { named: { [name]: value } }, name === 'route' && { route: value });
-  if (Object.keys(client).length === 0) say('warn', 'Give an account, a key or an address first.');
+  const client = clientInForm();
+  if (Object.keys(client).length === 0) say(['warn', 'Fill in a field first.']);
   else act(client, event.submitter.value === 'unblock' ? rows => rows.filter(stops) : undefined);
 };

@@ -18,9 +18,11 @@ const tags = flags => Object.keys(flags).filter(name => flags[name]).map(name =>
 const keyCell = (key, note) => element('td', 'key', element('bdi', '', key), small(note));
 const numberCell = (value, note) => element('td', 'number', value.toLocaleString(), small(note));
 const count = (n, one, many = one + 's') => `${n.toLocaleString()} ${n === 1 ? one : many}`;
+const sentences = (...all) => all.filter(Boolean).join(' ');
 const clock = time => new Date(time).toLocaleTimeString();
 
 function limitCell({ limit, algorithm }, ...more) {
+  if (!limit) return element('td', 'limit', ...more);
   const short = limit.replace(' ' + algorithm, '');
   const shown = { 'in-flight': `${short} at once`, calendar: limit }[algorithm] ?? short;
   return element('td', 'limit', shown, ...more, small(limit !== algorithm && algorithm));
@@ -59,7 +61,8 @@ async function call(query, sent) {
   const signal = AbortSignal.timeout(timeoutSeconds * 1000);
   const response = await fetch(url, { ...post, signal }).catch(() => null);
   const body = await response?.json().catch(() => null);
-  if (response?.ok && body) return { ...body, at: Date.parse(response.headers.get('Date')) || Date.now() }; // the browser's clock may be wrong
+  // When one guard fails, a lookup still has the others' answers.
+  if (body && (response.ok || query.action === 'lookup' && body.troubles)) return { ...body, at: Date.parse(response.headers.get('Date')) || Date.now() }; // the browser's clock may be wrong
   if (signal.aborted) throw new Error(`the service gave no answer in ${timeoutSeconds} s`);
   if (!response) throw new Error('the service could not be reached');
   throw new Error(response.ok ? 'something else answered, such as a sign-in page; reload' : body?.detail ?? `the answer was HTTP ${response.status}`);

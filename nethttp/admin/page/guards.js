@@ -1,11 +1,5 @@
 // This part draws each guard's card, once a second.
 
-const outages = {
-  LimitLocally: 'Meanwhile each instance counts on its own, so clients may get more than their limits.',
-  FailOpen: 'Those requests are let through without being counted.',
-  FailClosed: 'Those requests are refused with a 503.',
-};
-
 function drawChart(card, chart) {
   const peak = Math.max(...chart.map(s => s.allowed + s.denied));
   const scale = 100 / Math.max(peak, 5);
@@ -30,6 +24,8 @@ function drawStore(card, store) {
   const outage = card.querySelector('.outage'), fault = card.querySelector('.fault');
   outage.hidden = !store.degraded;
   setText(outage, `The store is failing some or all calls. ${outages[store.outagePolicy] ?? ''} Unblocking needs the store.`);
+  card.querySelector('.backlog').hidden = !store.backlog;
+  setText(card.querySelector('.backlog'), backlogOf(store));
   fault.hidden = !store.lastError;
   const error = `${new Date(store.lastErrorAt).toLocaleString()}: ${store.lastError?.replace(/^weir: /, '')}`;
   setText(fault, store.degraded ? `Latest error, ${error}` : `No outage now. An earlier error, ${error}`, store.degraded ? 'fault bad' : 'fault quiet');
@@ -64,7 +60,9 @@ async function refresh() {
   // A slow answer is not yet an error, but what is on the page is no longer live.
   const slow = setTimeout(() => setText(byId('live'), 'waiting for the service', 'tag warn'), 2000);
   try {
-    (await call({ format: 'json' })).guards.forEach(drawGuard);
+    const { guards } = await call({ format: 'json' });
+    guards.flatMap(guard => guard.fields ?? []).forEach(inputFor);
+    guards.forEach(drawGuard);
     setText(byId('live'), 'live', 'tag');
   } catch (error) {
     setText(byId('live'), `not updating: ${error.message}`, 'tag bad');
