@@ -12,6 +12,9 @@ type Local struct{ Memory *memory.Memory }
 
 // Tiers gives one limit for each shape: the last that the key was charged under.
 func (l Local) Tiers(_ context.Context, t Target) (all []algo.Spec, last algo.Spec, _ error) {
+	if !t.Limit.Rule.HasTiers() {
+		return nil, last, nil
+	}
 	all, last = t.Limit.Rule.UseTiers().Limits(l.Memory.Hash(t.Key))
 	return all, last, nil
 }
