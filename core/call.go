@@ -194,6 +194,7 @@ func (c *call) runSimple() outcome {
 	c.limits[0], c.ops[0].Key, c.ops[0].Cost, c.ops[0].Scope = limit, key, 1, scope
 	r := &c.results[0]
 	r.Verdict, r.Now = limit.Counter.Take(c.guard.memory.Hash(key), algo.Request{Cost: 1, Charge: true})
+	r.Used, r.Remaining = limit.Capacity-r.Remaining, max(r.Remaining, 0)
 	if !r.Allowed {
 		return outcome{verdict: denied}
 	}

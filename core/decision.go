@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/weir-go/weir/internal/algo"
@@ -31,6 +32,8 @@ type Decision struct {
 	Limit int
 	// Remaining is how many more units would be admitted now.
 	Remaining int
+	// Used is the units that count against the key now. After a true cost it can exceed Limit.
+	Used int
 	// RetryAfter is the shortest wait after which the same cost would be
 	// admitted, if nothing else is charged. It is zero when Allowed, and when
 	// waiting will not help: under [Blocked], and with [ErrCostTooHigh].
@@ -44,7 +47,7 @@ type Decision struct {
 
 func decisionOf(limit *store.Limit, r *store.Result) Decision {
 	d := Decision{
-		Allowed: r.Allowed, Limit: int(max(limit.Capacity, 0)), Remaining: int(r.Remaining),
+		Allowed: r.Allowed, Limit: int(max(limit.Capacity, 0)), Remaining: int(r.Remaining), Used: int(min(r.Used, math.MaxInt)),
 		ResetAfter: time.Duration(r.Reset), Degraded: r.DecidedBy != store.ByStore,
 	}
 	if !r.Allowed { // or else Wait is a queue's delay

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,7 +55,7 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 		return l.decideNow(ctx, key, 1, store.Charge)
 	}
 	return Decision{
-		Allowed: v.Allowed, Limit: int(l.limit.Capacity), Remaining: int(v.Remaining),
+		Allowed: v.Allowed, Limit: int(l.limit.Capacity), Remaining: int(max(v.Remaining, 0)), Used: int(min(l.limit.Used(v), math.MaxInt)),
 		RetryAfter: time.Duration(v.Wait), ResetAfter: time.Duration(v.Reset),
 	}, nil
 }
@@ -71,7 +72,7 @@ func (l *Limiter) AllowN(ctx context.Context, key string, n int) (Decision, erro
 		v, _, ok := limit.Take(l.memory.HashString(key), algo.Request{Cost: int64(n), Charge: true})
 		if ok && (v.Allowed || !limit.HasEstimates()) {
 			return Decision{
-				Allowed: v.Allowed, Limit: int(limit.Capacity), Remaining: int(v.Remaining),
+				Allowed: v.Allowed, Limit: int(limit.Capacity), Remaining: int(max(v.Remaining, 0)), Used: int(min(limit.Used(v), math.MaxInt)),
 				RetryAfter: time.Duration(v.Wait), ResetAfter: time.Duration(v.Reset),
 			}, nil
 		}

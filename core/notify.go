@@ -28,6 +28,7 @@ func (c *call) notify(out outcome) {
 	if out.cause != nil || !g.observed() {
 		return
 	}
+	c.tellThresholds(out)
 	for i := range c.ops {
 		limit, r := c.limits[i], &c.results[i]
 		if r.Allowed && out.verdict != admitted {

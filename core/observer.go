@@ -16,6 +16,10 @@ type Observer struct {
 	// limiter's call. It must not keep the context, which a framework may reuse.
 	DecisionContext func(context.Context, Event)
 	// IgnoresKeys says that the observer does not read an [Event]'s Key, Client or OtherKeys.
+	// Threshold hears that a key has reached one of its rule's Thresholds, at most once in the fleet
+	// for each key, period, n and percentage. The event's Client is the one that Plan is given, secrets included.
+	Threshold func(Event)
+	// IgnoresKeys says that the observer does not read [Event.Key] or [Event.Client].
 	// They may then be empty, which saves a denial the cost of making them.
 	IgnoresKeys bool
 }
@@ -62,6 +66,8 @@ type Event struct {
 	// Challenged is set on one event for each login attempt that is challenged,
 	// or in a dry run would be: that of the first rule to call for it.
 	Challenged bool
+	// Threshold is the percentage that was reached. Only [Observer.Threshold] sees one.
+	Threshold int
 
 	// Limit is the one that applied, which may be a tier's.
 	Limit    Limit

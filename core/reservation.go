@@ -98,6 +98,8 @@ type reservation struct {
 	// changes starts as the refund of each op's charge. Its holder edits them to bring about the final costs, and then calls apply.
 	changes []store.Adjustment
 	settled atomic.Bool
+	// watched is the quotas whose thresholds are checked once the costs are final.
+	watched []watch
 	// cleanup frees the slots of a reservation that is dropped.
 	cleanup runtime.Cleanup
 }
@@ -129,9 +131,16 @@ func freeDropped(r *reservation) {
 // close reports whether its caller is the first, and so the one to apply the changes.
 func (r *reservation) close() bool { return !r.settled.Swap(true) }
 
+func (r *reservation) tellThresholds(ctx context.Context) {
+	for _, w := range r.watched {
+		r.engine.tell(ctx, w, false)
+	}
+}
+
 // apply sends the changes even if ctx has ended. The store reports its own failures.
 func (r *reservation) apply(ctx context.Context) error {
 	r.cleanup.Stop()
+	defer r.tellThresholds(ctx)
 	changes := store.Effective(r.changes)
 	if len(changes) == 0 {
 		return nil

@@ -51,6 +51,8 @@ type Rule struct {
 	// Cost of zero is admitted only while a unit is left. [AsReported],
 	// [RefundServerErrors] and [OnlyStatus] are the usual ones.
 	Settle func(Result) int
+	// Thresholds are percentages of a quota, from 1 to 100. [Observer.Threshold] hears when a key reaches one.
+	Thresholds []int
 }
 
 // Penalty blocks a key that runs out, for longer each time. The zero Penalty
@@ -101,6 +103,8 @@ type rule struct {
 	own *ruleLimit
 	// tiers is nil unless the rule has any.
 	tiers *memory.Cache[*ruleLimit]
+	// told is nil without Thresholds; see [Guard.prepareThresholds].
+	told *memory.Cache[*store.Limit]
 
 	errorLog throttle.Throttle
 }
@@ -129,6 +133,7 @@ func checkRules(faults *problems.List, rules []Rule, s *settings) {
 		if r.Plan != nil && r.LimitFor != nil {
 			faults.Addf("%s: Plan and LimitFor both pick the limit; keep one", label)
 		}
+		r.checkThresholds(faults, label)
 		r.Penalty.check(faults, label+": Penalty", r.Key)
 		if r.Settle != nil && r.Limit.holdsSlots() {
 			faults.Addf("%s: Settle does not apply to an InFlight limit, whose slots are always given back; remove Settle, or move it to another rule", label)
@@ -168,7 +173,7 @@ func (r *Rule) tiered() bool { return r.Plan != nil || r.LimitFor != nil }
 
 func (r *Rule) simple() bool {
 	return r.Cost == nil && r.Skip == nil && !r.tiered() && !r.DryRun && r.Penalty == (Penalty{}) &&
-		r.Settle == nil && !r.queues() && !r.Limit.spec.Stateless() && !r.Limit.holdsSlots()
+		r.Settle == nil && r.Thresholds == nil && !r.queues() && !r.Limit.spec.Stateless() && !r.Limit.holdsSlots()
 }
 
 // newRule prepares a rule's own limit, and a cache for any tiers.
@@ -185,6 +190,7 @@ func (g *Guard) newRule(config Rule) *rule {
 		})
 	}
 	r.own = g.newRuleLimit(r, newStoreRule(g.memory, r.Name, r.Limit.spec, r.Penalty.algorithm()).Default)
+	g.prepareThresholds(r)
 	r.own.Rule.MovesBuckets = r.Plan != nil
 	if r.Settle != nil {
 		r.own.Rule.AllowEstimates()

@@ -34,7 +34,7 @@ func (c *call) limitOf(r *rule) *ruleLimit {
 	if p.err != nil {
 		return r.own
 	}
-	limit, err := r.Plan(c.req.Context(), Client(c.keys.Client(p.key)))
+	limit, err := r.Plan(c.req.Context(), c.clientOf(p.key))
 	if err == nil {
 		return r.tierOf(limit)
 	}
@@ -50,6 +50,9 @@ func (c *call) planFailed(r *rule, err error) {
 		c.planError = failure
 	}
 }
+
+// clientOf returns who is counted under one of the call's keys.
+func (c *call) clientOf(key []byte) Client { return Client(c.keys.Client(key)) }
 
 // planOf is limitOf without a request, for a key that was found from a client. A wrong limit is an error.
 func (r *rule) planOf(ctx context.Context, key []byte, client Client) (*ruleLimit, error) {

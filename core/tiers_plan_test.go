@@ -151,3 +151,9 @@ func TestParallelCallersMoveAKeyOnce(t *testing.T) {
 		return d.Allowed
 	}), 240)
 }
+
+func TestThresholdsNeedAQuotaAndAPercentage(t *testing.T) {
+	testkit.Panics(t, func() {
+		core.NewGuard([]core.Rule{{Name: "ip", Key: keyfunc.IP(), Limit: bucketOf(9), Thresholds: []int{0, 101}}})
+	}, "needs a quota", "not 0", "not 101")
+}

@@ -21,7 +21,8 @@ type Request struct {
 // Verdict is a limit's answer, and the key's standing after it.
 type Verdict struct {
 	Allowed bool
-	// Remaining is how many more units would be admitted at this instant.
+	// Remaining is how many more units would be admitted at this instant. Below zero, it is how far
+	// the key is beyond its limit. A fifth field would keep a Verdict out of registers.
 	Remaining int64
 	// Wait is the time until the caller's turn if it is allowed, and until a
 	// retry would be admitted if it is not.

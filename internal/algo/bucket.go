@@ -50,6 +50,8 @@ func (b *Bucket) Decide(s BucketState, now int64, req Request) (BucketState, Ver
 	v.Remaining = b.unit.floor(b.room(0).minus(debt))
 	if b.queues {
 		v.Remaining = min(v.Remaining, b.startsWithin(req.MaxWait, debt))
+	} else if beyond := debt.minus(b.room(0)); !beyond.isZero() {
+		v.Remaining = -b.unit.ceil(beyond)
 	}
 	v.Reset = b.nanosecond.ceil(debt)
 	return s, v

@@ -44,7 +44,7 @@ func (f *Fixed) Decide(s FixedState, now int64, req Request) (FixedState, Verdic
 	} else if req.Charge {
 		s.Count += req.Cost
 	}
-	v.Remaining = max(f.n-s.Count, 0)
+	v.Remaining = f.n - s.Count
 	if s.Count > 0 {
 		v.Reset = s.End - now
 	}

@@ -15,7 +15,7 @@ func (s *Slots) Decide(held, _ int64, req Request) (int64, Verdict) {
 	} else if req.Charge {
 		held += req.Cost
 	}
-	v.Remaining = max(s.n-held, 0)
+	v.Remaining = s.n - held
 	if held > 0 {
 		v.Reset = s.guess
 	}

@@ -28,7 +28,7 @@ func TestAValidStateOfAnyNumbersGivesAVerdictInRange(t *testing.T) {
 			}
 			req := Request{Cost: 1 + rng.Int64N(n), Charge: true}
 			charged, v := a.Decide(state, now, req)
-			if v.Remaining < 0 || v.Remaining > spec.Capacity() || v.Wait < 0 || v.Reset < 0 {
+			if v.Remaining > spec.Capacity() || v.Wait < 0 || v.Reset < 0 {
 				t.Fatalf("%v on %v: %+v", kind, state, v)
 			}
 			for _, after := range [][]int64{charged, a.Debit(state, now, req), a.Refund(state, now, req.Cost, now+minute)} {

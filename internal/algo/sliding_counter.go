@@ -28,7 +28,7 @@ func (c *Counter) Decide(s CounterState, now int64, req Request) (CounterState, 
 		s.Current += int32(req.Cost)
 		used += req.Cost
 	}
-	v.Remaining = max(c.n-used, 0)
+	v.Remaining = c.n - used
 	if s.Current > 0 {
 		v.Reset = s.End + c.span() - now
 	} else if s.Previous > 0 {

@@ -87,7 +87,7 @@ func (l *Log) Decide(s LogState, now int64, req Request) (LogState, Verdict) {
 		s = s.add(l.expiry(now), req.Cost, req.NoGrow)
 		used += req.Cost
 	}
-	v.Remaining = max(l.n-used, 0)
+	v.Remaining = l.n - used
 	if used > 0 {
 		v.Reset = s.Entries[len(s.Entries)-1].Expires - now
 	}

@@ -32,6 +32,9 @@ func (b *WholeBucket) Decide(paidAt, now int64, req Request) (int64, Verdict) {
 		paidAt = Later(now, debt)
 	}
 	v.Remaining, v.Reset = b.unit.floor(wide{lo: uint64(max(b.full-debt, 0))}), debt
+	if debt > b.full {
+		v.Remaining = -b.unit.ceil(wide{lo: uint64(debt - b.full)})
+	}
 	return paidAt, v
 }
 

@@ -28,6 +28,8 @@ const (
 	Secret  Kind = 's'
 	Account Kind = 'a'
 	Device  Kind = 'd'
+	// Threshold ends the key under which a store remembers that one was told.
+	Threshold Kind = 't'
 )
 
 const (

@@ -128,7 +128,7 @@ func (c *judge[S]) low(v algo.Verdict) bool { return 2*v.Remaining < c.capacity 
 // and is still low.
 func (c *judge[S]) protect(state S, denied bool, now int64) (steps int) {
 	_, v := c.limit.Decide(state, now, algo.Request{})
-	if v.Remaining == 0 {
+	if v.Remaining <= 0 {
 		steps++
 	}
 	if denied && c.low(v) {

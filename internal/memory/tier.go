@@ -204,7 +204,7 @@ func (u *tierUsage[S]) rank(now int64) int64 {
 		return 0
 	}
 	_, v := u.tier.limit.Decide(u.state, now, algo.Request{MaxWait: math.MaxInt64})
-	units := min(max(u.tier.capacity-v.Remaining, 1), 1<<unitBits)
+	units := min(max(u.tier.capacity-max(v.Remaining, 0), 1), 1<<unitBits)
 	return units<<secondBits + min(v.Reset>>30, 1<<secondBits-1)
 }
 

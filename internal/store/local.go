@@ -74,7 +74,8 @@ type tables Local
 
 func (tables) Decide(_ int, op *Op, r *Result, charge bool) {
 	if m := op.move; m != nil && m.state != nil {
-		_, r.Verdict = algo.NewNumeric(op.Limit.Spec).Decide(m.state, op.Limit.timeOfState(r.Now), op.Request(false))
+		_, v := algo.NewNumeric(op.Limit.Spec).Decide(m.state, op.Limit.timeOfState(r.Now), op.Request(false))
+		op.SetVerdict(r, v, false)
 		return
 	}
 	op.SetVerdict(r, op.Limit.Counter.Decide(op.hash, r.Now, op.Request(charge)), charge)

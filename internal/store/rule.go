@@ -105,6 +105,17 @@ func (r *Rule) AllowEstimates() {
 	})
 }
 
+// Used is the units that count against a key, from an algorithm's verdict on it.
+func (l *Limit) Used(v algo.Verdict) int64 {
+	if l.Queues() && v.Reset > 0 { // what is left of a queue depends on how long the caller would wait
+		return l.UnitsIn(v.Reset-1) + 1
+	}
+	if l.Queues() {
+		return 0
+	}
+	return l.Capacity - v.Remaining
+}
+
 // HasEstimates reports whether a store keeps the sum of a key's open estimates under the limit.
 func (l *Limit) HasEstimates() bool { return l.Kind == algo.Calendar && l.Rule.estimates != nil }
 

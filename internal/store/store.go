@@ -124,8 +124,10 @@ func (op *Op) Request(charge bool) algo.Request {
 
 // Result is the answer to an [Op].
 type Result struct {
+	// Verdict has no Remaining below zero, since Used tells that.
 	algo.Verdict
-	Now int64 // on the clock of whoever decided
+	Used int64
+	Now  int64 // on the clock of whoever decided
 	// RepeatAfter is how long the same cost, or at least one unit, would now be denied, or longer, if a remote store knows.
 	RepeatAfter int64
 	// Lease is a remote store's name for the slots that were charged.
@@ -152,6 +154,7 @@ const (
 // SetVerdict records a verdict on the op. charge says that the algorithm was asked to charge it.
 func (op *Op) SetVerdict(r *Result, v algo.Verdict, charge bool) {
 	r.Verdict, r.Charged = v, charge && v.Allowed && op.Cost > 0 && !op.CheckOnly
+	r.Used, r.Remaining = op.Limit.Used(v), max(v.Remaining, 0)
 }
 
 // Denies reports whether r denies the op's whole request.

@@ -113,7 +113,7 @@ func (g *groups) undo(ctx context.Context, ops []store.Op, out []store.Result) {
 	refunds := store.Effective(store.UndoAll(nil, ops, out))
 	for i := range out {
 		if r := &out[i]; r.Charged {
-			r.Charged, r.Remaining = false, min(r.Remaining+ops[i].Cost, ops[i].Limit.Capacity)
+			r.Charged, r.Used, r.Remaining = false, r.Used-ops[i].Cost, min(r.Remaining+ops[i].Cost, ops[i].Limit.Capacity)
 		}
 	}
 	_, _ = g.Adjust(context.WithoutCancel(ctx), refunds) // a failure is reported, and admits nobody

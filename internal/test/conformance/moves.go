@@ -2,7 +2,9 @@ package conformance
 
 import (
 	"context"
+	"math/big"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/weir-go/weir/core"
@@ -117,6 +119,40 @@ var moves = []test{
 			}
 			if admitted < 4+16 || admitted > 5+18 {
 				b.Errorf("%d were admitted in three hours, at six an hour with a burst of four or five", admitted)
+			}
+		})
+	}},
+	{"moves between buckets follow a model in fractions", func(b *bench) {
+		type bucket struct{ n, size int64 }
+		buckets := []bucket{{60, 9}, {7, 4}, {3, 20}, {11, 9}}
+		limit := func(i int) core.Limit { return core.TokenBucket(int(buckets[i].n), time.Hour, int(buckets[i].size)) }
+		b.eachWay(limit(0), func(b *bench, c changer) {
+			random, counts, on := rand.New(rand.NewPCG(3, 4)), make([]big.Rat, len(buckets)), 0
+			for range 120 {
+				to, cost := random.IntN(len(buckets)), 1+random.Int64N(3)
+				count, size := new(big.Rat).Set(&counts[to]), big.NewRat(buckets[to].size, 1)
+				if brought := slices.MinFunc([]*big.Rat{&counts[on], size}, (*big.Rat).Cmp); brought.Cmp(count) > 0 {
+					count.Set(brought)
+				}
+				room := new(big.Rat).Sub(size, count)
+				left := new(big.Int).Quo(room.Num(), room.Denom()).Int64()
+				c.set(limit(to))
+				testkit.Equal(b, "left", int64(c.left()), left)
+				if random.IntN(4) > 0 {
+					testkit.Equal(b, "admitted", c.take(int(cost)), cost <= left)
+					on = to
+					counts[to].Set(count)
+					if cost <= left {
+						counts[to].Add(count, big.NewRat(cost, 1))
+					}
+				}
+				seconds := random.Int64N(600)
+				b.clock.Advance(time.Duration(seconds) * time.Second)
+				for i := range counts {
+					if counts[i].Sub(&counts[i], big.NewRat(seconds*buckets[i].n, 3600)).Sign() < 0 {
+						counts[i].SetInt64(0)
+					}
+				}
 			}
 		})
 	}},

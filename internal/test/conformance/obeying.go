@@ -189,7 +189,7 @@ var fields = []test{
 		testkit.Send(g, testkit.Get(ann, "Cost: 3"))
 		w := testkit.Send(g, testkit.Get(ann, "Cost: 4"))
 		testkit.Equal(b, "the response", fmt.Sprint(w.Code, w.Header()["Ratelimit"], w.Header()["Retry-After"]), `429 ["plan";r=8;t=3600, "units";r=0;t=3600] []`)
-		testkit.Equal(b, "the event", events.Last().Decision, core.Decision{Limit: 3, ResetAfter: time.Hour})
+		testkit.Equal(b, "the event", events.Last().Decision, core.Decision{Limit: 3, Used: 3, ResetAfter: time.Hour})
 		testkit.Equal(b, "RateLimit when blocked", testkit.Send(g, testkit.Get(ann, "Cost: 4", "Plan: banned")).Header().Get("RateLimit"), "")
 		testkit.Equal(b, "a free request, which a strike would block", testkit.Send(g, testkit.Get(ann, "Cost: 0")).Code, http.StatusOK)
 	}},

@@ -76,6 +76,7 @@ var (
 	router          *gin.Engine
 	client          *redis.Client
 	store           core.Store
+	db              *sql.DB
 
 	rules      []core.Rule
 	api, login *core.Guard
@@ -93,5 +94,4 @@ var (
 	findUser        func(tenant, name string) (user struct{ Email string }, exists bool)
 	queueMail       func(to, subject string)
 	sendMail        func() (retryAfter time.Duration)
-	planOf          func(apiKey string) string
 )
