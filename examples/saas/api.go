@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -14,7 +15,9 @@ import (
 
 func hello(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hello") }
 
-// complete stands in for a language model: it streams its prompt back, at ten tokens a word.
+const tokensPerWord = 10
+
+// complete stands in for a language model: it streams its prompt back.
 func (s service) complete(w http.ResponseWriter, r *http.Request) {
 	prompt := r.FormValue("prompt")
 	if prompt == "crash" {
@@ -23,26 +26,26 @@ func (s service) complete(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	for i, word := range strings.Fields(prompt) {
-		core.SetCost(r.Context(), "tokens", 10*(i+1))
+		core.SetCost(r.Context(), "tokens", tokensPerWord*(i+1))
 		fmt.Fprintf(w, "data: %s\n\n", word)
-		if http.NewResponseController(w).Flush() != nil || !work(r, s.step) {
+		if http.NewResponseController(w).Flush() != nil || !work(r.Context(), s.step) {
 			return
 		}
 	}
 }
 
 func (s service) report(w http.ResponseWriter, r *http.Request) {
-	if work(r, 30*s.step) {
+	if work(r.Context(), 30*s.step) {
 		fmt.Fprintln(w, "your report")
 	}
 }
 
-// work reports whether the client has stayed for that long.
-func work(r *http.Request, d time.Duration) bool {
+// work reports whether ctx has lasted that long.
+func work(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true
-	case <-r.Context().Done():
+	case <-ctx.Done():
 		return false
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -20,13 +21,25 @@ const ann, bob, onFree, onPro = "203.0.113.7", "203.0.113.8", "X-API-Key: free-k
 
 type site struct {
 	http.Handler
+	service
+	plans plans
 	clock *testkit.Clock
 }
 
 func newSite(t *testing.T, opts ...core.Option) site {
 	geocoder, clock := httptest.NewServer(http.HandlerFunc(hello)), new(testkit.Clock)
 	t.Cleanup(geocoder.Close)
-	return site{service{newLimits(append(opts, testkit.WithStoreClock(clock.Now))...), "right", geocoder.URL, time.Millisecond}.routes(), clock}
+	s := siteOn(t, geocoder.URL, time.Millisecond, append(opts, testkit.WithStoreClock(clock.Now))...)
+	s.clock = clock
+	return s
+}
+
+func siteOn(t *testing.T, geocoderURL string, step time.Duration, opts ...core.Option) site {
+	table, err := openPlans(t.Context(), filepath.Join(t.TempDir(), "plans.db"))
+	testkit.NoError(t, err)
+	t.Cleanup(func() { _ = table.Close() })
+	s := service{newLimits(table, opts...), "right", geocoderURL, step, make(chan task, 1)}
+	return site{Handler: s.routes(), service: s, plans: table}
 }
 
 func (s site) send(r *http.Request) *httptest.ResponseRecorder {
@@ -86,17 +99,18 @@ func TestCompletionsAreChargedTheirTokensUnlessTheyFail(t *testing.T) {
 	denied := complete(0)
 	testkit.Contains(t, denied.Body.String(), `"request_id":"`+denied.Header().Get("X-Request-Id")+`"`)
 	testkit.Contains(t, denied.Header().Get("RateLimit"), `"tokens";r=0`, `"requests";r=3`)
-	testkit.Contains(t, s.get(ann, "/usage", onFree).Body.String(), `"monthly":{"limit":"50/month","remaining":48`, `"reports":{"limit":"1 in-flight","remaining":1`)
+	testkit.Contains(t, s.get(ann, "/usage", onFree).Body.String(), `"monthly":{"limit":"50/month","remaining":48`, `"reports":{"limit":"1 in-flight queue 2","remaining":1`)
 	testkit.Contains(t, s.get(ann, "/usage", onPro).Body.String(), `"100000/month from day 15"`)
 	testkit.Equal(t, "an unpaid customer's calls", untilDenied(func(int) *httptest.ResponseRecorder { return s.get(ann, "/api/hello", "X-API-Key: unpaid-key") }), "0 monthly")
 }
 
-func TestReportsInProgressAreCappedInsideTheQuota(t *testing.T) {
+func TestReportsWaitForASlotInsideTheQuota(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := site{Handler: service{limits: newLimits(core.WithMemoryStore()), step: time.Second}.routes()}
+		s, start := siteOn(t, "", 100*time.Millisecond, core.WithMemoryStore()), time.Now()
 		report := func(int) bool { return s.post("/api/report", "", onPro).Code == http.StatusOK }
-		testkit.Equal(t, "reports", testkit.CountParallel(40, report), 3)
-		testkit.Contains(t, s.get(ann, "/usage", onPro).Body.String(), `"remaining":99997`)
+		testkit.Equal(t, "reports", testkit.CountParallel(40, report), 3+10)
+		testkit.Equal(t, "their time, at 3 s each and three at once", time.Since(start), 15*time.Second)
+		testkit.Contains(t, s.get(ann, "/usage", onPro).Body.String(), `"remaining":99987`)
 	})
 }
 

@@ -22,7 +22,8 @@ type service struct {
 	password    string
 	geocoderURL string
 	// step is how long the model takes for a word.
-	step time.Duration
+	step  time.Duration
+	tasks chan task
 }
 
 func (s service) routes() http.Handler {
@@ -36,10 +37,11 @@ func (s service) routes() http.Handler {
 	api.HandleFunc("GET /api/hello", hello)
 	api.Handle("GET /api/geocode", s.geocode(paced))
 	api.Handle("POST /api/complete", nethttp.MiddlewareWith(s.completions, refuse)(http.HandlerFunc(s.complete)))
-	api.Handle("POST /api/report", nethttp.MiddlewareWith(s.reports, refuse)(http.HandlerFunc(s.report)))
+	api.HandleFunc("POST /api/jobs", s.submit)
 
 	mux := http.NewServeMux()
 	mux.Handle("/api/", nethttp.MiddlewareWith(s.api, refuse)(api))
+	mux.Handle("POST /api/report", nethttp.MiddlewareWith(s.reports, refuse)(http.HandlerFunc(s.report))) // not behind api, so that a waiter holds no charge
 	mux.HandleFunc("GET /usage", s.usage)
 	mux.Handle("POST /login", nethttp.Middleware(s.login)(http.HandlerFunc(s.signIn)))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))

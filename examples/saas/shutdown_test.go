@@ -18,7 +18,7 @@ import (
 func start(t *testing.T, file string) (call func(method, path, prompt string) *http.Response, stop func()) {
 	addr, ended := testkit.FreeAddress(t), make(chan error)
 	ctx, cancel := context.WithCancel(t.Context())
-	go func() { ended <- run(ctx, addr, file, "", "password", time.Millisecond) }()
+	go func() { ended <- run(ctx, addr, file+".plans", file, "", "password", time.Millisecond) }()
 	call = func(method, path, prompt string) (resp *http.Response) {
 		testkit.Eventually(t, 30*time.Second, "an answer", func() bool {
 			r, err := http.NewRequestWithContext(t.Context(), method, "http://"+addr+path+"?prompt="+url.QueryEscape(prompt), nil)
