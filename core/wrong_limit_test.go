@@ -2,6 +2,8 @@ package core_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -32,6 +34,26 @@ func isWrong(t *testing.T, limit core.Limit, causes ...string) {
 		"PerAccount":       func() { core.NewLoginGuard(core.Login{IP: keyfunc.IP(), PerAccount: limit}) },
 	} {
 		testkit.Panics(t, declare, append(causes, argument)...)
+	}
+}
+
+func TestWrongLimitFromAFunctionNeverPanicsOrAdmits(t *testing.T) {
+	for limit, want := range map[core.Limit]int{
+		core.TokenBucket(0, time.Minute, 0): http.StatusTooManyRequests,
+		core.Weekly(0, time.Monday, nil):    http.StatusTooManyRequests,
+		core.FromRate(0, 1):                 http.StatusTooManyRequests,
+		core.TokenBucket(5, time.Minute, 0): http.StatusInternalServerError,
+		core.Monthly(5, 32, nil):            http.StatusInternalServerError,
+	} {
+		rules := []core.Rule{{Name: "plan", Key: keyfunc.IP(), Limit: core.Unlimited(), LimitFor: func(core.Request) core.Limit { return limit }}}
+		login := core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), PerIPFor: func(netip.Addr) core.Limit { return limit }}
+		log := new(testkit.Log)
+		for _, g := range []*core.Guard{core.NewGuard(rules, core.WithLogger(log.Logger())), core.NewLoginGuard(login, core.WithLogger(log.Logger()))} {
+			testkit.Equal(t, fmt.Sprint("the status under ", limit), testkit.Send(g, testkit.Attempt("203.0.113.7", "ann")).Code, want)
+		}
+		if want == http.StatusInternalServerError {
+			testkit.Contains(t, log.String(), "rule=plan", "rule=ip", limit.String())
+		}
 	}
 }
 

@@ -192,6 +192,19 @@ var moves = []test{
 			change(b, b.changerOf(&tier, new(int), core.Rule{Limit: own, LimitFor: func(core.Request) core.Limit { return tier }}))
 		})
 	}},
+	{"a week's new first day starts when the running week ends", func(b *bench) {
+		b.eachWay(core.Weekly(100, time.Monday, nil), func(b *bench, c changer) {
+			c.take(90) // on a Thursday
+			c.set(core.Weekly(100, time.Saturday, nil))
+			testkit.Equal(b, "admitted at once", c.take(11), false)
+			b.clock.Advance(3 * day)
+			testkit.Equal(b, "left on Sunday", c.left(), 10)
+			b.clock.Advance(day)
+			testkit.Equal(b, "all admitted on Monday", c.take(100), true)
+			b.clock.Advance(5 * day)
+			testkit.Equal(b, "left on Saturday", c.left(), 100)
+		})
+	}},
 	{"a reset clears every limit of a key", func(b *bench) {
 		l := b.limiter(bucketOf(10))
 		b.take(l, 10)
