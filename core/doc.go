@@ -21,7 +21,7 @@
 //		return // d.RetryAfter says when to try again
 //	}
 //
-// Constructors panic on a wrong configuration, and list every problem. Nothing
+// Making a guard or a limiter panics on a wrong configuration, and lists every problem. Nothing
 // that a client sends can cause a panic. What every limit promises is in docs/limits.md.
 //
 // # Where to look
