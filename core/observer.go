@@ -15,11 +15,10 @@ type Observer struct {
 	// DecisionContext hears what Decision does, with the context of the request or of the
 	// limiter's call. It must not keep the context, which a framework may reuse.
 	DecisionContext func(context.Context, Event)
-	// IgnoresKeys says that the observer does not read an [Event]'s Key, Client or OtherKeys.
 	// Threshold hears that a key has reached one of its rule's Thresholds, at most once in the fleet
 	// for each key, period, n and percentage. The event's Client is the one that Plan is given, secrets included.
 	Threshold func(Event)
-	// IgnoresKeys says that the observer does not read [Event.Key] or [Event.Client].
+	// IgnoresKeys says that the observer does not read an [Event]'s Key, Client or OtherKeys.
 	// They may then be empty, which saves a denial the cost of making them.
 	IgnoresKeys bool
 }

@@ -38,8 +38,9 @@ type parcel struct {
 	giveUpAt int64
 	// inDoubt says that the server may have applied it. It can then only be sent again as it is.
 	inDoubt bool
-	// ended says that it has been answered or unpacked.
+	// ended says that it has been answered, or unpacked after err.
 	ended bool
+	err   error
 	// sending is set while it is on its way.
 	sending *attempt
 }
@@ -94,7 +95,7 @@ func (b *backlog) sent(p *parcel, err error) {
 		p.sending = nil
 	}
 	p.inDoubt = p.inDoubt || failureOf(err).InDoubt
-	p.ended = err == nil || !p.inDoubt
+	p.ended, p.err = err == nil || !p.inDoubt, err
 	if p.ended {
 		b.idle = append(b.idle, p.mark)
 	}
@@ -124,7 +125,7 @@ func (b *backlog) deliver(ctx context.Context, p *parcel) error {
 	b.mu.Unlock()
 	switch {
 	case ended:
-		return nil
+		return p.err
 	case other != nil:
 		<-other.done
 		return other.err
