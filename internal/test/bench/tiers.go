@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"strconv"
@@ -16,13 +17,38 @@ func tierRows() []row {
 		tier := a.bucket()
 		return tieredRule(func(core.Request) core.Limit { return tier })
 	})
+	planned := weirRules("Weir", func(a allowance) *core.Guard {
+		tier := a.bucket()
+		plan := func(context.Context, core.Client) (core.Limit, error) { return tier, nil }
+		return core.NewGuard([]core.Rule{{Name: "default", Key: keyfunc.IP(), Limit: one.bucket(), Plan: plan}})
+	})
+	underLimitFor, plain := onHTTP(tiered, plenty, 1), weirAllow(plenty.bucket())
+	underLimitFor.name, plain.name = "under LimitFor", "Allow alone"
 	return []row{
+		race{
+			work: "`For(limit).Allow`, 10,000 keys", target: 1 / 1.5, clients: 10_000, maxAllocs: new(0.0),
+			weir: allowFor(plenty.bucket()), peers: []contender{plain},
+		}.row(),
+		race{
+			work: "net/http, allowed, under a Plan", target: 1 / 1.2, clients: httpClients, bare: &bare,
+			weir: onHTTP(planned, plenty, 1), peers: []contender{underLimitFor},
+		}.row(),
 		race{
 			work: "net/http, allowed, on a tier", target: 0.77, clients: httpClients, bare: &bare,
 			weir: onHTTP(tiered, plenty, 1), peers: []contender{onHTTP(weirRules("without tiers", oneRule), plenty, 1)},
 		}.row(),
 		{"memory, 10,000 clients, each on a tier of its own", bytesForTiers},
 	}
+}
+
+func allowFor(limit core.Limit) contender {
+	return simple("Weir", func() decide {
+		l, keys := core.NewLimiter(one.bucket()), addresses()
+		return func(client int) bool {
+			d, err := l.For(limit).Allow(background, keys[client])
+			return err == nil && d.Allowed
+		}
+	})
 }
 
 func tieredRule(limitFor func(core.Request) core.Limit) *core.Guard {
