@@ -125,12 +125,24 @@ type lookup struct {
 	status      core.Status
 	own, global []core.Standing
 	err         error
+	// devicesFree says that none of the account's trusted devices is blocked or challenged.
+	devicesFree bool
 }
 
 func lookUp(ctx context.Context, m *monitor, guard *core.Guard, client core.Client) lookup {
 	own, err := guard.Lookup(ctx, client)
 	global, globalErr := guard.LookupGlobal(ctx)
-	return lookup{m, guard, guard.Status(), own, global, cmp.Or(globalErr, err)}
+	l := lookup{monitor: m, guard: guard, status: guard.Status(), own: own, global: global, err: cmp.Or(globalErr, err)}
+	if l.status.Login && client.Address != "" && slices.ContainsFunc(own, isUnder("devices")) {
+		client.Address = "" // nobody can type a device, and only the account alone lists them
+		all, err := guard.Lookup(ctx, client)
+		l.devicesFree = err == nil && !slices.ContainsFunc(all, isUnder("device"))
+	}
+	return l
+}
+
+func isUnder(rule string) func(core.Standing) bool {
+	return func(s core.Standing) bool { return s.Rule == rule }
 }
 
 // unblock also forgets the denials that it has answered, so that they warn no longer.

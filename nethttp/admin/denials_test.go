@@ -65,13 +65,18 @@ func TestUncheckedRulesDenialIsTracedToItsClient(t *testing.T) {
 		testkit.Admits(g, 2, testkit.Get(ann, "Key: k"))
 		d.post("unblock", `{"address":"`+ann+`"}`)
 		testkit.Equal(t, "after the address is unblocked", stands(byKey), false)
-
-		testkit.Equal(t, "unchecked", fmt.Sprint(d.post("lookup", byKey).Unchecked), "[{ip false}]")
-		for i := range 600 {
-			testkit.Admits(g, 1, testkit.Get(ann, fmt.Sprint("Key: ", i)))
-		}
-		testkit.Equal(t, "once denials have been dropped", fmt.Sprint(d.post("lookup", byKey).Unchecked), "[{ip true}]")
 	})
+}
+
+func TestFloodOfDenialsLeavesAnUncheckedRuleInDoubt(t *testing.T) {
+	once := core.SlidingLog(1, time.Second)
+	g := stopped(core.Rule{Name: "ip", Key: keyfunc.IP(), Limit: once}, core.Rule{Name: "key", Key: apiKey, Limit: once})
+	d := newDesk(t, g)
+	testkit.Equal(t, "at first", fmt.Sprint(d.post("lookup", byKey).Unchecked), "[{ip false}]")
+	for i := range 600 {
+		testkit.Admits(g, 1, testkit.Get(ann, fmt.Sprint("Key: ", i)))
+	}
+	testkit.Equal(t, "once denials have been dropped", fmt.Sprint(d.post("lookup", byKey).Unchecked), "[{ip true}]")
 }
 
 func TestWhatIsPastedByMistakeIsRefused(t *testing.T) {

@@ -31,7 +31,7 @@ type uncheckedRule struct {
 	Guard   string `json:"guard"`
 	Rule    string `json:"rule"`
 	KeyedBy string `json:"keyedBy"`
-	// Unsure says that the rule could be stopping the client for long, and this instance not know.
+	// Unsure says that the rule could be stopping the client for more than a minute, with no denial to show it.
 	Unsure bool `json:"unsure,omitempty"`
 }
 
@@ -92,7 +92,7 @@ type standingView struct {
 	Effect     effect  `json:"effect"`
 	Algorithm  string  `json:"algorithm"`
 	ResetAfter float64 `json:"resetAfterSeconds"`
-	Debt       int64   `json:"debt,omitempty"`
+	Debt       int     `json:"debt,omitempty"`
 	// Tiered says that the limit is from LimitFor, so the next request may have another.
 	Tiered bool `json:"tiered,omitempty"`
 	// LastCharged marks the client's tier.
@@ -143,13 +143,13 @@ func (r *report) addRule(l lookup, q query, rule core.RuleStatus, now time.Time)
 		standings, isGlobal = under(rule, l.global), true
 	}
 	var member string
-	if l.status.Login && strings.TrimSpace(q.Account) != "" && strings.TrimSpace(q.Address+q.Device) == "" {
+	if l.status.Login && strings.TrimSpace(q.Account) != "" && strings.TrimSpace(q.Address+q.Device) == "" || l.devicesFree && rule.Name == "device" {
 		member = members[rule.Name]
 	}
 	// An unlimited rule has no standing, and nor has a pair or device that is free.
 	unchecked := lacksKey(rule, standings) && member == "" && !rule.DryRun && (rule.Tiered || rule.Limit != core.Unlimited())
 	if unchecked {
-		unsure := rule.Tiered || l.status.Shared && blocksForLong(rule) || l.latest.hasLost(rule.Name, now)
+		unsure := rule.Tiered || blocksForLong(rule) || l.latest.hasLost(rule.Name, now)
 		r.Unchecked = append(r.Unchecked, uncheckedRule{l.name, rule.Name, rule.KeyedBy, unsure})
 	}
 
@@ -188,7 +188,7 @@ func (r *report) addRule(l lookup, q query, rule core.RuleStatus, now time.Time)
 func (l lookup) doubtOf(s core.Standing, rule core.RuleStatus, denials []denialView) effect {
 	cost := l.costs[rule.Name].units
 	if cost == 0 || cost > s.Decision.Limit { // with none seen that suits this plan, all its usage may be one request's
-		cost = s.Decision.Limit - s.Decision.Remaining
+		cost = s.Decision.Used
 	}
 	ranOut := func(d denialView) bool {
 		return d.Stands && d.Key == s.Key && !d.TooCostly && d.Limit != core.Blocked()
@@ -281,18 +281,12 @@ func viewOf(s core.Standing, rule core.RuleStatus, e effect) standingView {
 	}
 	v.Limit, v.Algorithm = s.Limit, s.Limit.Algorithm()
 	if e != uncounted && spec.Kind != algo.Unlimited {
-		v.Remaining, v.Capacity = &d.Remaining, &d.Limit
+		v.Remaining, v.Capacity, v.Debt = &d.Remaining, &d.Limit, max(d.Used-d.Limit, 0)
 	}
-	switch spec.Kind {
-	case algo.InFlight: // slots stay, and their times are a guess. Only a penalty makes the wait longer.
+	if spec.Kind == algo.InFlight { // slots stay, and their times are a guess. Only a penalty makes the wait longer.
 		v.Clearable = d.RetryAfter > time.Duration(spec.Per)
 		if !v.Clearable {
 			v.ResetAfter = 0
-		}
-	case algo.TokenBucket, algo.LeakyMeter:
-		// While a penalty outlasts the refill, both times are the penalty's.
-		if !d.Allowed && (d.ResetAfter > d.RetryAfter || rule.Penalty == core.Penalty{}) {
-			v.Debt = max(spec.UnitsIn(int64(d.ResetAfter)-1)+1-spec.Capacity(), 0)
 		}
 	}
 	return v

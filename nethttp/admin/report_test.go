@@ -86,7 +86,7 @@ func TestAccountAloneShowsAndLiftsItsBlocks(t *testing.T) {
 	r := d.post("lookup", byAccount)
 	testkit.Equal(t, "effects", r.effects(), "pair denies, account allows")
 	testkit.Equal(t, "the pair", r.Standings[0].Member, "address")
-	testkit.Equal(t, "unchecked", fmt.Sprint(r.Unchecked), "[{ip false}]")
+	testkit.Equal(t, "unchecked", fmt.Sprint(r.Unchecked), "[{ip true}]")
 
 	d.post("unblock", `{"account":"Ann","rule":"pair","shownKey":"account ann"}`)
 	r = d.post("lookup", byAccount)
@@ -132,6 +132,14 @@ func TestUsedUpDevicesAreOnlyDistrusted(t *testing.T) {
 	testkit.Guesses(login, 2, ann, "ann", cookie)
 	testkit.Equal(t, "effects", newDesk(t, login).post("lookup", byAccount).effects(), "account allows, devices distrusts")
 	testkit.Equal(t, "status", testkit.SignIn(login, ann, "ann", cookie).Code, http.StatusOK)
+}
+
+func TestBlockedDeviceIsNotOverlookedAtAnAddress(t *testing.T) {
+	login := core.NewLoginGuard(core.Login{IP: keyfunc.IP(), Account: keyfunc.Account("email"), DeviceSecrets: [][]byte{testkit.Secret("a")}})
+	d, cookie, both := newDesk(t, login), testkit.Cookie(testkit.SignIn(login, ann, "ann")), `{"account":"ann","address":"`+ann+`"}`
+	testkit.Equal(t, "unchecked while it is free", fmt.Sprint(d.post("lookup", both).Unchecked), "[]")
+	testkit.Guesses(login, 5, ann, "ann", cookie)
+	testkit.Equal(t, "unchecked once it is blocked", fmt.Sprint(d.post("lookup", both).Unchecked), "[{device true}]")
 }
 
 func TestBlockedAccountSparesItsTrustedDevices(t *testing.T) {
@@ -233,6 +241,14 @@ func TestDebtSlotsAndPeriods(t *testing.T) {
 	testkit.Equal(t, "debt", r.Standings[0].Debt, 250)
 	midnight := testkit.Epoch.Truncate(24 * time.Hour).Add(24 * time.Hour)
 	testkit.Equal(t, "the period's end", r.Standings[2].ResetAfterSeconds, midnight.Sub(testkit.Epoch).Seconds())
+}
+
+func TestOverspentWindowsShowTheirDebt(t *testing.T) {
+	for _, limit := range []core.Limit{core.Daily(100, nil), core.FixedWindow(100, time.Hour), core.SlidingCounter(100, time.Hour), core.SlidingLog(100, time.Hour)} {
+		g := stopped(core.Rule{Name: "tokens", Key: apiKey, Limit: limit, Settle: func(core.Result) int { return 130 }})
+		testkit.Admits(g, 1, testkit.Get(ann, "Key: k"))
+		testkit.Equal(t, limit.String(), newDesk(t, g).post("lookup", byKey).Standings[0].Debt, 30)
+	}
 }
 
 func TestPenaltyIsNoDebt(t *testing.T) {

@@ -248,7 +248,7 @@ func TestPageSaysWhenTheServiceDoesNotAnswer(t *testing.T) {
 	s := newInstance()
 	o := newOperator(t, s.page, 1280)
 	answer := func(h http.HandlerFunc) { o.instead.Store(&h) }
-	o.lookUp("account", "ann", "Nothing in login blocks")
+	o.lookUp("account", "ann", "No block was found")
 
 	answer(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body) // the server notices a hang-up only once the body is read

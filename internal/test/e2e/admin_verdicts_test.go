@@ -68,7 +68,7 @@ func TestEachGuardHasItsOwnVerdict(t *testing.T) {
 	testkit.Admits(api, 1, testkit.Get(neighbour))
 	testkit.Guesses(login, 5, customer, "ann")
 	o.lookUp("account", "ann", "Blocked by login › pair")
-	o.do(click("[value=unblock]"), shows("#message", "Unblocked account ann"),
+	o.do(add("address", customer), shows("#message .whom", customer), click("[value=unblock]"), shows("#message", "Unblocked "+customer),
 		shows("#message .good", "Nothing in login blocks"), shows("#message .bad", "api › backstop"))
 	testkit.Equal(t, "status", testkit.SignIn(login, customer, "ann").Code, http.StatusOK)
 }

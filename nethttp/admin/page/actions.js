@@ -49,7 +49,7 @@ function show(client, report) {
   const rows = rowsOf(report), focused = document.activeElement;
   fill(byId('standings'), rows, s => [client, s.guard, s.rule, s.key, s.limit, s.member && s.effect], s => [
     element('td', s.effect === 'otherPlan' ? 'title other-plan' : 'title', nameOf(s), ...tags({ 'dry run': s.dryRun })),
-    standingCell(s), keyCell(s.key, placeOf(s)), limitCell(s, planTag(s)), leftCell(s), backCell(s, report.at),
+    standingCell(s), keyCell(s.key, placeOf(s) || s.fallback && 'for requests with no key'), limitCell(s, planTag(s)), leftCell(s), backCell(s, report.at),
     s.clearable && !s.dryRun && s.effect !== 'otherPlan' ? buttonCell(stops(s) ? 'Unblock' : 'Reset', client, s) : cell(),
   ]);
   byId('standings').hidden = rows.length === 0;

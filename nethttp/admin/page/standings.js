@@ -51,7 +51,7 @@ function leftCell(s) {
   if (s.algorithm === 'blocked') return cell('nothing');
   if (s.algorithm === 'unlimited') return cell('no limit');
   if (s.remaining === undefined) return cell();
-  const note = slotsOnly(s) ? `${(s.capacity - s.remaining).toLocaleString()} in progress` : s.debt && `${s.debt.toLocaleString()} in debt`;
+  const note = slotsOnly(s) ? `${(s.capacity - s.remaining + (s.debt ?? 0)).toLocaleString()} in progress` : s.debt && `${s.debt.toLocaleString()} in debt`;
   return cell(`${s.remaining.toLocaleString()} of ${s.capacity.toLocaleString()}`, small(note));
 }
 

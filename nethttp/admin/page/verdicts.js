@@ -8,6 +8,9 @@ const outages = {
 
 const backlogOf = ({ backlog }) => `This instance has a backlog: usage of ${count(backlog, 'key')} that the store has yet to receive.`;
 
+const howToCheck = ({ keyedBy }) => keyedBy.endsWith('+ device') ? 'Leave Address empty'
+  : `Add the ${keyedBy.replace(/\bip\b/g, 'address').replace(/\b(api-key|bearer)\b/g, 'API key').replaceAll('+', 'and')}`;
+
 function whyItStays(s) {
   if (s.global) return `${nameOf(s)} is shared by everybody, and cannot be lifted here.`;
   if (s.algorithm === 'blocked') return `${nameOf(s)} admits nothing, and only the application can change that.`;
@@ -17,7 +20,7 @@ function whyItStays(s) {
 function whyItMayRecur(d, unchecked) {
   const denied = `At ${clock(d.last)}, ${nameOf(d)} denied this client`;
   const rule = unchecked.find(rule => rule.rule === d.rule);
-  if (rule) return `${denied} as ${d.key}. That rule was not checked: give its key (${rule.keyedBy}) to check or lift it.`;
+  if (rule) return `${denied} as ${d.key}. That rule was not checked. ${howToCheck(rule)} to check or lift it.`;
   if (d.limit === 'blocked') return `At ${clock(d.last)} this client was on a blocked plan under ${nameOf(d)}. Only the application can change that, or tell whether it still is.`;
   if (d.tooCostly) return `${denied}, for a request that costs more than ${d.limit} can ever admit. Unblocking does not change that.`;
   return `${denied}. It has some room now, but its next request may need more.`;
@@ -43,7 +46,7 @@ function verdictOf(guard, { standings, unchecked, denials, troubles: [trouble] }
   if (outage) return warn();
   if (standings.some(s => s.degraded)) return warn(`The store of ${guard} did not answer. Look up again.`);
   if (tiered.length) return ['quiet', `No block was found, but ${namesOf(tiered)} takes its limit from each request, so the client's plan is not known here.`];
-  if (unsure.length) return ['quiet', `No block was found, but one could be in ${namesOf(unsure)}, which was not checked. Give its key (${unsure[0].keyedBy}) to be sure.`];
+  if (unsure.length) return ['quiet', `No block was found, but one could be in ${namesOf(unsure)}, which was not checked. ${howToCheck(unsure[0])} to be sure.`];
   return ['good', `Nothing in ${guard} blocks this client${unchecked.length ? ', as far as was checked' : ''}.`];
 }
 
