@@ -26,6 +26,8 @@ type call struct {
 	// id and outer are the request's identity, and its visit to the nearest guard around this one.
 	id    record.ID
 	outer *visit
+	// follows says that another request has come from that guard before this one, as in a batch.
+	follows bool
 	// repeats says that such a guard has done some of this one's work, and applied is its charges under this one's rules.
 	repeats bool
 	applied []*charge

@@ -48,7 +48,7 @@ var (
 // notes is what a guard that has admitted a request tells the guards inside it.
 type notes struct {
 	guard *Guard
-	// charges is empty for a login, whose charges are its attempt's. keys holds their keys.
+	// charges is empty for a login, whose charges are its attempt's. keys holds their keys, and any copy of the path.
 	charges []charge
 	keys    []byte
 	shown   shown
@@ -57,6 +57,11 @@ type notes struct {
 	// attempt is the one that this guard made, and begun the latest from Begin, while this was the innermost guard.
 	attempt *openAttempt
 	begun   atomic.Pointer[openAttempt]
+	// refunds is due when the request leaves, since a guard further in has stopped it,
+	// unless served says that the handler went on to another that was admitted.
+	refunds   []store.Adjustment
+	refundCtx context.Context
+	served    atomic.Bool
 }
 
 // charge is a rule's answer to an admitted request.
@@ -114,7 +119,7 @@ func (c *call) claimRecord() {
 	if !c.id.Known() {
 		return
 	}
-	c.outer = visits.Claim(&c.id)
+	c.outer, c.follows = visits.Claim(&c.id)
 	if c.outer != nil {
 		c.shown = c.outer.Data.shown
 	}
@@ -126,19 +131,30 @@ func (c *call) forgetRecord() {
 
 // appliedAlready reports whether a guard around the call has applied r to this key, and notes its charge.
 func (c *call) appliedAlready(r *rule, key []byte) bool {
+	ch := c.outerCharge(r, key)
+	if ch != nil {
+		c.applied, c.repeats = append(c.applied, ch), true
+	}
+	return ch != nil
+}
+
+// outerCharge returns what a guard around the call has charged this key under r, or nil.
+func (c *call) outerCharge(r *rule, key []byte) *charge {
 	for v := c.outer; v != nil; v = v.Outer {
 		for i := range v.Data.charges {
 			if ch := &v.Data.charges[i]; ch.limit.rule == r && slices.Equal(ch.key, key) {
-				c.applied, c.repeats = append(c.applied, ch), true
-				return true
+				return ch
 			}
 		}
 	}
-	return false
+	return nil
 }
 
 // enter adds an admitted call to its request's record. held is the link that the call made, or nil.
 func (c *call) enter(held *link) *visit {
+	if c.follows {
+		visits.Search(&c.id, keepCharges)
+	}
 	v := visitPool.Get().(*visit)
 	n := &v.Data
 	v.ID, v.Outer, n.guard, n.shown, n.held = c.id, c.outer, c.guard, c.shown, held
@@ -155,8 +171,20 @@ func (c *call) enter(held *link) *visit {
 		n.keys = append(n.keys, op.Key...)
 		ch.limit, ch.key, ch.cost, ch.scope, ch.result = c.limits[i], n.keys[len(n.keys)-len(op.Key):], op.Cost, op.Scope, c.results[i]
 	}
+	if c.req.src.Borrowed() {
+		n.keys = v.ID.KeepPath(n.keys)
+	}
 	visits.Enter(v)
 	return v
+}
+
+// keepCharges cancels a visit's refunds, and goes on to the next.
+func keepCharges(v *visit) (done bool) {
+	v.Data.served.Store(true)
+	if held := v.Data.held; held != nil && held.settlement != nil {
+		held.settlement.served.Store(true)
+	}
+	return false
 }
 
 func leave(v *visit) {
@@ -169,20 +197,32 @@ func leave(v *visit) {
 		begun.stopRunning()
 		n.begun.Store(nil)
 	}
-	if reusable {
-		v.ID, v.Outer = record.ID{}, nil
-		n.guard, n.charges, n.keys, n.held, n.attempt = nil, n.charges[:0], n.keys[:0], nil, nil
-		visitPool.Put(v)
+	if !reusable {
+		return
 	}
+	if n.served.Load() {
+		n.served.Store(false)
+	} else if len(n.refunds) > 0 {
+		refunds := reservation{engine: &n.guard.engine, changes: n.refunds}
+		_ = refunds.apply(n.refundCtx) // after a failure, the request only stays charged
+	}
+	v.ID, v.Outer = record.ID{}, nil
+	n.guard, n.charges, n.keys, n.held, n.attempt, n.refunds, n.refundCtx = nil, n.charges[:0], n.keys[:0], nil, nil, nil, nil
+	visitPool.Put(v)
 }
 
-// refundOuter gives back what the guards around the call charged a request that it has stopped: their
+// refundOuter has the guards around the call give back, as they end, what they charged a request that it has stopped: their
 // quotas, since nothing was served, and the rules that the call shares, since it is all or nothing.
 // If a Plan has failed, those without Settle stay charged, as they do in one guard.
 func (c *call) refundOuter(planFailed bool) {
-	for id, v := &c.id, c.outer; v != nil && id.Surely(&v.ID); id, v = &v.ID, v.Outer {
+	id, met := &c.id, append(make([]*Guard, 0, 8), c.guard)
+	for v := c.outer; v != nil; id, v = &v.ID, v.Outer {
 		n := &v.Data
-		refunds := reservation{engine: &n.guard.engine}
+		// A guard that has met the request again would meet the rest of a batch too, and charge for it.
+		if !id.Surely(&v.ID) && !slices.Contains(met, n.guard) {
+			return
+		}
+		met = append(met, n.guard)
 		kept := n.charges[:0]
 		for i := range n.charges {
 			switch ch := &n.charges[i]; {
@@ -193,13 +233,10 @@ func (c *call) refundOuter(planFailed bool) {
 			case ch.result.Charged && ch.limit.Kind != algo.InFlight: // Finish frees slots
 				op := ch.op()
 				op.Target = op.Clone() // a store may keep the key
-				refunds.changes = append(refunds.changes, op.Undo(&ch.result))
+				n.refunds, n.refundCtx = append(n.refunds, op.Undo(&ch.result)), c.req.Context()
 			}
 		}
 		n.charges = kept
-		if len(refunds.changes) > 0 {
-			_ = refunds.apply(c.req.Context()) // after a failure, the request only stays charged
-		}
 	}
 }
 

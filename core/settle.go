@@ -29,6 +29,8 @@ type settlement struct {
 	deadline *clientDeadline
 	// interruption is zero until the handler has returned.
 	interruption interruption
+	// served says that a guard further in has admitted a later part of the request, so nothing is waived.
+	served atomic.Bool
 
 	// Most guards settle one rule, which then needs no more memory.
 	changeBuf [1]store.Adjustment
@@ -40,7 +42,7 @@ type openCost struct {
 	rule   *rule
 	change int
 	cost   atomic.Int64
-	// waived says that the request costs nothing, since a guard further in has stopped it.
+	// waived says that the request costs nothing, since a guard further in has stopped it. A later SetCost undoes that.
 	waived atomic.Bool
 	// reported says that cost is from SetCost.
 	reported atomic.Bool
@@ -147,7 +149,7 @@ func (s *settlement) settle(ctx context.Context, finalCost func(*openCost) int64
 	for ; done < len(s.costs); done++ {
 		r, change := s.costs[done].rule, &s.changes[s.costs[done].change]
 		var final int64
-		if !s.costs[done].waived.Load() {
+		if !s.costs[done].waived.Load() || s.served.Load() {
 			final = finalCost(&s.costs[done])
 		}
 		if final < 0 {
@@ -183,6 +185,7 @@ func SetCost(ctx context.Context, name string, cost int) {
 				if c := s.costUnder(r); c != nil && !ended {
 					c.cost.Store(int64(cost))
 					c.reported.Store(true)
+					c.waived.Store(false)
 					reported = append(reported, r)
 				}
 			}

@@ -34,6 +34,9 @@ func (c *call) limitOf(r *rule) *ruleLimit {
 	if p.err != nil {
 		return r.own
 	}
+	if ch := c.outerCharge(r, p.key); ch != nil {
+		return ch.limit
+	}
 	limit, err := r.Plan(c.req.Context(), c.clientOf(p.key))
 	if err == nil {
 		return r.tierOf(limit)

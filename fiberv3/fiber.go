@@ -41,7 +41,7 @@ func middleware(guard *core.Guard, stop func(fiber.Ctx, core.Stop) error) fiber.
 		defer answer.Leave()
 		if answer.Context() != nil {
 			c.SetContext(answer.Context())
-			fast.KeepContext(ctx, answer.Context())
+			fast.KeepContext(answer.Context(), ctx)
 		}
 		if answer.Stops() {
 			return fast.Stop(ctx, func() error {

@@ -6,8 +6,10 @@ import (
 	"github.com/weir-go/weir/core"
 )
 
-// Identity has no target or path, since fasthttp rewrites those in place.
-func (s Source) Identity() core.Identity { return core.Identity{Response: s.Ctx, Serial: s.Ctx.ID()} }
+// Identity has no target, since fasthttp rewrites that in place.
+func (s Source) Identity() core.Identity {
+	return core.Identity{Response: s.Ctx, Path: borrow(s.Ctx.URI().PathOriginal()), Serial: s.Ctx.ID()}
+}
 
 // Lifetime returns a context that ends with the request. Under fiber's adaptor there is no server to end it.
 func (s Source) Lifetime() (_ context.Context, ends bool) {

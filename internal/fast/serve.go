@@ -56,7 +56,7 @@ func (f *Fiber) serveAndFinish(answer core.Answer, next func() error) (err error
 }
 
 // KeepContext saves the guards' context with the request, since middleware often replaces fiber's whole.
-func KeepContext(ctx *fasthttp.RequestCtx, guarded context.Context) {
+func KeepContext(guarded context.Context, ctx *fasthttp.RequestCtx) {
 	ctx.SetUserValue(request.KeptKey{}, guarded)
 }
 

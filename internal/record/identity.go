@@ -2,6 +2,7 @@ package record
 
 import (
 	"reflect"
+	"strings"
 	"unsafe"
 )
 
@@ -25,6 +26,13 @@ func (id *ID) Set(i *Identity) {
 	id.target, id.path, id.serial = i.Target, i.Path, i.Serial
 }
 
+// KeepPath copies the path to the end of buf, for a server that rewrites it in place.
+func (id *ID) KeepPath(buf []byte) []byte {
+	buf = append(buf, id.path...)
+	id.path = unsafe.String(unsafe.SliceData(buf[len(buf)-len(id.path):]), len(id.path))
+	return buf
+}
+
 // Known is false for the zero ID, whose request is like no other.
 func (id *ID) Known() bool { return id.response != nil }
 
@@ -42,8 +50,11 @@ func (id *ID) continues(outer *ID) bool {
 		(id.target == outer.target || id.header == outer.header && id.target != "")
 }
 
-// Surely reports whether a request that continues outer is certainly the same. A clone
-// with another path is not: it may be a rewrite, or the first of a batch.
+// Surely reports whether a request that continues outer is certainly the same. One with another
+// path may be a rewrite, or the first of a batch, unless it has only lost a prefix or differs by a final slash.
 func (id *ID) Surely(outer *ID) bool {
-	return id.header == outer.header || id.path != "" && id.path == outer.path
+	if id.header != outer.header {
+		return id.path != "" && id.path == outer.path
+	}
+	return id.path != "" && strings.HasSuffix(outer.path, id.path) || strings.TrimSuffix(id.path, "/") == strings.TrimSuffix(outer.path, "/")
 }

@@ -41,24 +41,25 @@ func (t *Table[T]) bucketOf(id *ID) *bucket[T] {
 }
 
 // Claim returns the innermost visit of a request, or nil. Each visit can be claimed once, since a request
-// goes down one path. Whatever comes down it a second time is another request, however like the first.
-func (t *Table[T]) Claim(id *ID) *Visit[T] {
+// goes down one path. Whatever comes down it a second time is another request, however like the first,
+// and is told that the visit is taken.
+func (t *Table[T]) Claim(id *ID) (_ *Visit[T], taken bool) {
 	b := t.bucketOf(id)
 	if b.head.Load() == nil {
-		return nil
+		return nil, false
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for v := b.head.Load(); v != nil; v = v.next {
 		if id.continues(&v.ID) {
 			if v.claimed {
-				return nil
+				return nil, true
 			}
 			v.claimed, v.inUse = true, true
-			return v
+			return v, false
 		}
 	}
-	return nil
+	return nil, false
 }
 
 // Enter adds a visit, whose Outer came from [Table.Claim].

@@ -93,6 +93,39 @@ func TestEachCallOfABatchIsCharged(t *testing.T) {
 	}
 }
 
+func TestAClientThatHangsUpStaysChargedOnce(t *testing.T) {
+	both(t, func(t *testing.T, s *site) {
+		billed, running := tokens(), make(chan bool, 1)
+		billed.Settle = core.RefundServerErrors
+		api := guardOf(byIP("calls", monthly(9)), billed)
+		s.serve(func(ctx context.Context) error {
+			core.SetCost(ctx, "tokens", 1000)
+			running <- true
+			<-ctx.Done()
+			return status.Error(codes.Internal, "cut short")
+		}, api, api.With(byIP("reports", perMinute(9))))
+		ctx, cancel := context.WithCancel(t.Context())
+		go s.callIn(ctx)
+		receive(t, running)
+		cancel()
+		const want = "calls 1, tokens 1000, reports 1"
+		for start := time.Now(); used(t, api) != want && time.Since(start) < patience; {
+			time.Sleep(time.Millisecond)
+		}
+		testkit.Equal(t, "used", used(t, api), want)
+	})
+}
+
+func TestAFloodLimitInFrontOfALoginCountsItsDenials(t *testing.T) {
+	both(t, func(t *testing.T, s *site) {
+		api := guardOf(byIP("flood", perMinute(6)), byIP("calls", monthly(99)))
+		s.serve(signIn, api, loginGuard(keyfunc.User(userKey{})))
+		s.admits(6, "user", "ann")
+		testkit.Equal(t, "what stops another account", s.call("user", "bob").rules(), "flood")
+		testkit.Equal(t, "used", used(t, api), "flood 6, calls 2")
+	})
+}
+
 func TestAPanicLeavesNothingForTheNextCall(t *testing.T) {
 	both(t, func(t *testing.T, s *site) {
 		g := guardOf(byIP("flood", perMinute(2)))

@@ -181,6 +181,28 @@ var nesting = []test{
 		s.awaitUsed(api, "default 3")
 		testkit.Equal(s, "items served", items.Load(), 3)
 	}},
+	{"a request that is routed again and then stopped is not billed", func(s *site) {
+		calls, api := s.guard(behindProxy, monthly(9)), s.guardOf([]core.Rule{tokens()})
+		s.serve(App{Use: []*core.Guard{calls, api}, Routes: []Route{
+			get("/old", func(x Exchange) { x.Reroute("/new") }), get("/new", spend, s.guard(behindProxy, perMinute(2))),
+		}})
+		testkit.Equal(s, "served", s.served(5, "/old"), 2)
+		s.awaitUsed(calls, "default 2")
+		s.awaitUsed(api, "tokens 2000")
+	}},
+	{"a batch with an item that is denied is still billed", func(s *site) {
+		api := s.guardOf([]core.Rule{byAddress("calls", monthly(9)), tokens()})
+		s.serveRoutes(get("/denied", hello, s.guard(behindProxy, core.Blocked())), get("/guarded", hello, s.guard(behindProxy, perMinute(9))),
+			get("/open", hello), get("/batch", func(x Exchange) {
+				for item := range strings.SplitSeq(strings.Clone(x.FormValue("items")), ",") {
+					x.Reroute("/" + item)
+				}
+			}, api))
+		for _, items := range []string{"denied,guarded", "denied,open", "open,denied"} {
+			s.get("/batch?items=" + items)
+		}
+		s.awaitUsed(api, "calls 3, tokens 30")
+	}},
 	{"a forged preflight that one guard skips is counted by the next", func(s *site) {
 		flood := byAddress("flood", perMinute(2))
 		flood.Skip = func(r core.Request) bool { return r.Path() == "/old" && keyfunc.SkipPreflight(r) }
