@@ -24,7 +24,7 @@ func start(t *testing.T, file string) (call func(method, path, prompt string) *h
 			r, err := http.NewRequestWithContext(t.Context(), method, "http://"+addr+path+"?prompt="+url.QueryEscape(prompt), nil)
 			testkit.NoError(t, err)
 			r.Header.Set("X-API-Key", "pro-key")
-			resp, err = http.DefaultClient.Do(r)
+			resp, err = http.DefaultClient.Do(r) //nolint:bodyclose // the caller does
 			return err == nil
 		})
 		return resp
@@ -37,7 +37,7 @@ func start(t *testing.T, file string) (call func(method, path, prompt string) *h
 
 func TestRestartKeepsTheUsageOfAStreamThatOutlastedTheShutdown(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "saas.db")
-	call, stop := start(t, file)
+	call, stop := start(t, file) //nolint:bodyclose // start returns no response
 	stream := call(http.MethodPost, "/api/complete", strings.Repeat("word ", 600))
 	defer stream.Body.Close()
 	for received, lines := 0, bufio.NewScanner(stream.Body); received < 8 && lines.Scan(); {
@@ -45,7 +45,7 @@ func TestRestartKeepsTheUsageOfAStreamThatOutlastedTheShutdown(t *testing.T) {
 	}
 	stop()
 
-	call, stop = start(t, file)
+	call, stop = start(t, file) //nolint:bodyclose // start returns no response
 	defer stop()
 	resp := call(http.MethodGet, "/usage", "")
 	defer resp.Body.Close()
