@@ -76,13 +76,14 @@ func calendar(faults *problems.List, n, day int, zone string) (algo.Spec, *algo.
 
 func formatCalendar(n int64, p *algo.Periods) string {
 	text := fmt.Sprintf("%d/month", n)
-	if day, weekly := p.Weekday(); weekly && day == time.Monday {
+	switch day, weekly := p.Weekday(); {
+	case weekly && day == time.Monday:
 		text = fmt.Sprintf("%d/week calendar", n)
-	} else if weekly {
+	case weekly:
 		text = fmt.Sprintf("%d/week from %s", n, strings.ToLower(day.String()))
-	} else if p.Day == 0 {
+	case p.Day == 0:
 		text = fmt.Sprintf("%d/day calendar", n)
-	} else if p.Day > 1 {
+	case p.Day > 1:
 		text += fmt.Sprintf(" from day %d", p.Day)
 	}
 	if p.Zone != time.UTC {

@@ -14,34 +14,30 @@ import (
 const (
 	maxCount = 1_000_000_000
 	// maxBucketCount lets a bucket count bytes. Decisions report counts in an int, which may have 32 bits.
-	maxBucketCount = min(1_000_000_000_000, math.MaxInt)
-	day            = 24 * time.Hour
-	minSpan        = time.Millisecond
-	maxSpan        = 92 * day
+	maxBucketCount       = min(1_000_000_000_000, math.MaxInt)
+	maxCalendarCount int = min(algo.MaxCalendarN, math.MaxInt)
+	day                  = 24 * time.Hour
+	minSpan              = time.Millisecond
+	maxSpan              = 92 * day
 )
 
 // sizeNames is what each bucket calls its third number.
 var sizeNames = map[algo.Kind]string{algo.TokenBucket: "burst", algo.LeakyMeter: "capacity", algo.LeakyBucket: "queue"}
+
+// maxSizes keeps a queue's capacity, which is one more than its size, in an int.
+var maxSizes = [...]int{algo.TokenBucket: maxBucketCount, algo.LeakyMeter: maxBucketCount, algo.LeakyBucket: min(maxBucketCount, math.MaxInt-1)}
 
 // New returns a limit, and notes which of its numbers are out of range.
 func New(faults *problems.List, kind algo.Kind, n int, per time.Duration, size int) algo.Spec {
 	if kind.IsBucket() {
 		checkCount(faults, "n", n, maxBucketCount)
 		CheckSpan(faults, "per", per)
-		checkCount(faults, sizeNames[kind], size, maxSize(kind))
+		checkCount(faults, sizeNames[kind], size, maxSizes[kind])
 	} else {
 		checkCount(faults, "n", n, maxCount)
 		CheckSpan(faults, "window", per)
 	}
 	return algo.Spec{Kind: kind, N: int64(n), Per: int64(per), Size: int64(size)}
-}
-
-// maxSize keeps a queue's capacity, which is one more than its size, in an int.
-func maxSize(kind algo.Kind) int {
-	if kind == algo.LeakyBucket {
-		return min(maxBucketCount, math.MaxInt-1)
-	}
-	return maxBucketCount
 }
 
 // InFlight returns a limit on units held at once. Its Per is the wait that a denial suggests.

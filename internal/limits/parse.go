@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"math/big"
 	"regexp"
 	"slices"
@@ -145,7 +144,7 @@ func (p *parser) count(what string) int {
 		p.skip(1)
 	case errors.Is(err, strconv.ErrRange):
 		p.failf("a count must be from 1 to %d, to %d in a bucket, or to %d in a calendar limit, not %s",
-			maxCount, maxBucketCount, int(min(algo.MaxCalendarN, math.MaxInt)), p.peek())
+			maxCount, maxBucketCount, maxCalendarCount, p.peek())
 	case p.atNumber():
 		p.failf("a count is a whole number, not %s: use a longer span", p.peek())
 	default:
@@ -207,7 +206,7 @@ func (p *parser) algorithm(n int) (kind algo.Kind, size int) {
 	}
 	kind = cmp.Or(kind, bucketWith(sizeName))
 	if sizeName == "" && kind.IsBucket() {
-		size = min(max(n, 1), maxSize(kind)) // a wrong count is one fault, not two
+		size = min(max(n, 1), maxSizes[kind]) // a wrong count is one fault, not two
 	} else if sizeName != sizeNames[kind] {
 		p.failf("%s belongs to %v, not to %v", sizeName, bucketWith(sizeName), kind)
 	}
