@@ -59,16 +59,14 @@ func (f *limiterFamily) failing(err error) *Limiter {
 //
 // A key that moves from one bucket to another takes its count along, up to the new size.
 func (l *Limiter) For(limit Limit) *Limiter {
-	spec, err := limit.given()
-	switch {
-	case err != nil:
-		return l.failing(err)
-	case spec.Kind == 0:
-		l.limit.Rule.UseTiers() // another instance may have moved the key
-		return l.own
-	default:
-		return l.tiers.Get(spec)
+	if limit.spec.Kind != 0 {
+		return l.tiers.Get(limit.spec)
 	}
+	if err := limit.Validate(); err != nil {
+		return l.failing(err)
+	}
+	l.limit.Rule.UseTiers() // another instance may have moved the key
+	return l.own
 }
 
 // SetLimit changes the limiter's own limit on this instance, for its [Pacer] too. Keys move to it

@@ -26,11 +26,11 @@ func tierRows() []row {
 	underLimitFor.name, plain.name = "under LimitFor", "Allow alone"
 	return []row{
 		race{
-			work: "`For(limit).Allow`, 10,000 keys", target: 1 / 1.5, clients: 10_000, maxAllocs: new(0.0),
+			work: "`For(limit).Allow`, 10,000 keys", target: 0.67, clients: 10_000, maxAllocs: new(0.0),
 			weir: allowFor(plenty.bucket()), peers: []contender{plain},
 		}.row(),
 		race{
-			work: "net/http, allowed, under a Plan", target: 1 / 1.2, clients: httpClients, bare: &bare,
+			work: "net/http, allowed, under a Plan", target: 0.84, clients: httpClients, bare: &bare,
 			weir: onHTTP(planned, plenty, 1), peers: []contender{underLimitFor},
 		}.row(),
 		race{
