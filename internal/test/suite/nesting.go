@@ -33,10 +33,10 @@ func spend(x Exchange) {
 }
 
 // served counts the answers of 200 to n requests on one connection.
-func (s *site) served(n int, target string, header ...string) (served int) {
+func (s *site) served(n int, target string) (served int) {
 	s.Helper()
 	for range n {
-		if s.get(target, header...).status == http.StatusOK {
+		if s.get(target).status == http.StatusOK {
 			served++
 		}
 	}
