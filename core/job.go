@@ -89,7 +89,7 @@ func (j *Job) admit(c *call, found []*rule, out outcome) {
 		}
 	}
 	j.open.record(&c.guard.engine, c.ops, c.results, nil)
-	j.open.watched = c.watched()
+	j.open.watched = c.watched(true)
 	c.charged = false
 }
 

@@ -74,7 +74,7 @@ func (p *jobPlanner) plan(c *call, _ store.Mode) {
 			}
 		case limit.Unlimited(), !named && limit.Kind == algo.InFlight:
 		default:
-			c.addCost(limit, p.keys[i], r.key.Scope, cost, limit.Kind != algo.InFlight)
+			c.addCost(limit, p.keys[i], r.key.Scope, cost, named && limit.Kind != algo.InFlight)
 		}
 	}
 	if c.planError.err != nil {

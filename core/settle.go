@@ -62,7 +62,7 @@ func (c *call) leaveOpen(answer *Answer) (held *link) {
 		s.Context = c.req.Context()
 	}
 	s.record(&g.engine, c.ops, c.results, s.changeBuf[:0])
-	s.costs, s.watched = s.costBuf[:0], c.watched()
+	s.costs, s.watched = s.costBuf[:0], c.watched(false)
 	for i := range s.changes {
 		if r := c.limits[i].rule; r.Settle != nil && c.results[i].Allowed {
 			s.costs = append(s.costs, openCost{rule: r, change: i})

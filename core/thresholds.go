@@ -66,10 +66,10 @@ func (c *call) tellThresholds(out outcome) {
 	}
 }
 
-// watched returns the quotas to check when the request is settled.
-func (c *call) watched() (all []watch) {
+// watched returns the quotas to check when the request is settled. A job can settle any.
+func (c *call) watched(isJob bool) (all []watch) {
 	for i := range c.ops {
-		if op := &c.ops[i]; c.watches(i) && (op.IsEstimate || op.CheckOnly) {
+		if op := &c.ops[i]; c.watches(i) && (isJob || op.IsEstimate || op.CheckOnly) {
 			all = append(all, c.watchOf(i))
 		}
 	}

@@ -72,6 +72,18 @@ var thresholds = []test{
 		w.spend("a", 70, 70, "a 80% at 80/100")
 		w.spend("a", 0, 50, "a 100% at 130/100")
 	}},
+	{"a job's threshold waits for its estimate, and a message's does not", func(b *bench) {
+		w := b.watcher(core.AsReported)
+		job, err := w.guard.Reserve(b.Context(), core.Client{APIKey: "a"}, core.Costs{"tokens": 90})
+		testkit.NoError(b, err)
+		testkit.NoError(b, job.Settle(b.Context(), core.Costs{"tokens": 79}))
+		testkit.Equal(b, "told of the job", len(w.told), 0)
+		job, err = w.guard.Reserve(b.Context(), core.Client{APIKey: "a"}, nil)
+		testkit.NoError(b, err)
+		testkit.Equal(b, "told of the message", fmt.Sprint(w.told), "[a 80% at 80/100]")
+		testkit.NoError(b, job.Settle(b.Context(), core.Costs{"tokens": 21}))
+		testkit.Equal(b, "told once it has cost more", fmt.Sprint(w.told[1:]), "[a 100% at 100/100]")
+	}},
 	{"Used counts what is beyond the limit", func(b *bench) {
 		b.each(append(Limits(10, time.Hour), core.Daily(10, nil), core.TokenBucket(7, time.Hour, 10)), func(b *bench, limit core.Limit) {
 			l := b.limiter(limit)
