@@ -84,7 +84,8 @@ func StrictWindow(n int, window time.Duration) Limit {
 // at most 10¹⁵ − 1, and a nil loc is UTC. loc must not be [time.Local], and must
 // be what [time.LoadLocation] gives for its name.
 //
-// A key keeps its usage when n changes, and starts afresh in another zone.
+// A key keeps its usage when n changes. Another zone from a rule's Plan or LimitFor, or from
+// [Limiter.For] or [Limiter.SetLimit], applies once the key's running period has ended.
 func Daily(n int, loc *time.Location) Limit {
 	var faults problems.List
 	spec := limits.Calendar(&faults, n, 0, loc)
@@ -103,7 +104,7 @@ func Weekly(n int, day time.Weekday, loc *time.Location) Limit {
 // lacks the day uses its last. n and loc are as in [Daily]. It needs [WithStore],
 // or else [WithMemoryStore].
 //
-// A key starts afresh on another day or zone, so do not let customers change those freely.
+// A change of day applies as a change of zone does, so the first new period may be short.
 func Monthly(n, day int, loc *time.Location) Limit {
 	var faults problems.List
 	spec := limits.Calendar(&faults, n, limits.CheckDay(&faults, day), loc)

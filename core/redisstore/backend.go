@@ -78,6 +78,19 @@ func (b *backend) decide(ctx context.Context, ops []store.Op, mode store.Mode, m
 }
 
 func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment, mark remote.Mark) (remote.Reply, error) {
+	reply, err := b.adjust(ctx, changes, mark, false)
+	if !errors.Is(err, errMoving) {
+		return reply, err
+	}
+	changes, err = b.followKeys(ctx, changes)
+	if err != nil {
+		return remote.Reply{}, err
+	}
+	return b.adjust(ctx, changes, mark, true)
+}
+
+// adjust fails with errMoving if a key is on another calendar, unless the changes have followed their keys.
+func (b *backend) adjust(ctx context.Context, changes []store.Adjustment, mark remote.Mark, followed bool) (remote.Reply, error) {
 	r := request{adjusts: true}
 	if mark.Sender != 0 {
 		r.mark(b.markOf(mark, changes[0].Target), mark)
@@ -85,7 +98,7 @@ func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment, mark r
 	for i := range changes {
 		a := &changes[i]
 		if a.Kind != store.Reset {
-			r.adjust(a, b.namesOf(a.Target), b.listBeside(a.Target))
+			r.adjust(a, b.namesOf(a.Target), b.listBeside(a.Target), followed)
 		} else if err := b.reset(ctx, &r, a, b.namesOf(a.Target)); err != nil {
 			return remote.Reply{}, err
 		}
@@ -93,6 +106,9 @@ func (b *backend) Adjust(ctx context.Context, changes []store.Adjustment, mark r
 	answer, err := b.send(ctx, &r)
 	if err != nil {
 		return remote.Reply{}, err
+	}
+	if answer.moving() {
+		return remote.Reply{}, errMoving
 	}
 	return replayChanges(answer, r.slot, changes, mark), nil
 }

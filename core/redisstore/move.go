@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/weir-go/weir/internal/algo"
 	"github.com/weir-go/weir/internal/store"
@@ -13,13 +14,14 @@ import (
 // is on. So when the script finds that a key may have to move, it charges nothing and says so.
 // Go then reads the old limit's state, and asks again with the move.
 
-// errMoving is the answer to a decision that needs its keys' moves.
+// errMoving is the answer to a request that needs its keys' moves.
 var errMoving = errors.New("a key is on another limit")
 
 // keyMove is what Go has found out about an op's key. The zero keyMove is that it stays.
 type keyMove struct {
 	algo.Move
-	moves bool
+	// from is nil if it stays.
+	from *store.Limit
 }
 
 // findMoves only reads, so its error is never in doubt.
@@ -46,10 +48,29 @@ func (b *backend) findMove(ctx context.Context, t store.Target) (keyMove, error)
 	if err != nil || from.Stateless() || !t.Limit.MovesFrom(from) {
 		return keyMove{}, err
 	}
-	old := store.Op{Target: store.Target{Limit: t.Limit.Rule.NewLimit(from), Key: t.Key, Colocate: t.Colocate}}
+	old := store.Op{Target: store.Target{Limit: t.Limit.Rule.LimitOf(from), Key: t.Key, Colocate: t.Colocate}}
 	reply, err := b.decide(ctx, []store.Op{old}, store.Peek, make([]keyMove, 1))
 	if err != nil {
 		return keyMove{}, err
 	}
-	return keyMove{algo.NewMove(from, reply.States[0].Usage, t.Limit.Spec, reply.Now), true}, nil
+	return keyMove{algo.NewMove(from, reply.States[0].Usage, t.Limit.Spec, reply.Now), old.Limit}, nil
+}
+
+// followKeys returns a copy of changes, with each under the limit that it goes to. Like findMoves, it only reads.
+func (b *backend) followKeys(ctx context.Context, changes []store.Adjustment) ([]store.Adjustment, error) {
+	changes = slices.Clone(changes)
+	for i := range changes {
+		a := &changes[i]
+		if !a.FollowsKey() {
+			continue
+		}
+		move, err := b.findMove(ctx, a.Target)
+		if err != nil {
+			return nil, remote.Harmless(err)
+		}
+		if move.State != nil {
+			a.Limit = move.from
+		}
+	}
+	return changes, nil
 }

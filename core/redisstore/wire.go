@@ -78,6 +78,13 @@ const (
 	moved            // it moves the key first
 )
 
+func (op *scriptOp) watch(limit *store.Limit) {
+	op.tiered = watched
+	if own := limit.Rule.Default; !own.Stateless() && limit.MovesFrom(own.Spec) {
+		op.own = op.names.rulePrefix + limitOf(own).suffix
+	}
+}
+
 var noLimit = &scriptLimit{}
 
 func (r *request) add(op *scriptOp) {
@@ -154,13 +161,10 @@ func (r *request) decide(op *store.Op, n names, list string, mode store.Mode, mo
 		optional: op.Optional, tiered: tiering(flag(rule.HasTiers())), penalty: rule.Penalty, list: list, lease: op.Lease,
 		estimated: op.Limit.HasEstimates(), estimate: op.Estimate(),
 	}
-	if move != nil && move.moves {
+	if move != nil && move.from != nil {
 		s.tiered, s.move = moved, &move.Move
 	} else if move == nil && op.Limit.MayMove() {
-		s.tiered = watched
-		if own := rule.Default; !own.Stateless() && op.Limit.MovesFrom(own.Spec) {
-			s.own = n.rulePrefix + limitOf(own).suffix
-		}
+		s.watch(op.Limit)
 	}
 	if s.limit.bucket != nil {
 		s.ceilingUnits, s.ceilingTicks = s.limit.bucket.Ceiling(op.Request(false))
@@ -170,9 +174,12 @@ func (r *request) decide(op *store.Op, n names, list string, mode store.Mode, mo
 }
 
 // adjust adds any change but a reset. One that can make a key live longer keeps its tier listed.
-func (r *request) adjust(a *store.Adjustment, n names, list string) {
+func (r *request) adjust(a *store.Adjustment, n names, list string, followed bool) {
 	s := scriptOp{verb: adjustmentVerbs[a.Kind], names: n, limit: limitOf(a.Limit), cost: a.Cost, lease: a.Lease, estimated: a.Estimate > 0, estimate: a.Estimate}
 	s.tiered = tiering(flag(a.Limit.Rule.HasTiers() && (a.Kind == store.Debit || a.Kind == store.Renew)))
+	if !followed && a.FollowsKey() {
+		s.watch(a.Limit)
+	}
 	if a.Kind == store.Debit && s.limit.bucket != nil {
 		s.ceilingUnits, s.ceilingTicks = s.limit.bucket.MostDebt()
 	}
@@ -242,8 +249,10 @@ type answer struct {
 	late func() answer
 }
 
-// moving reports whether the script refused a decision for want of a move. It marks the last state.
-func (a *answer) moving() bool { return a.states[len(a.states)-stateSize+1] == 2 }
+// moving reports whether the script refused a request for want of a move. It marks the last state.
+func (a *answer) moving() bool {
+	return a.states != "" && a.states[len(a.states)-stateSize+1] == 2
+}
 
 // next takes the first state off.
 func (a *answer) next() found {

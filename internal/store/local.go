@@ -148,10 +148,10 @@ func (l Local) Adjust(_ context.Context, changes []Adjustment) (missed bool, _ e
 		a, hash := &changes[i], l.Memory.Hash(changes[i].Key)
 		switch a.Kind {
 		case Refund, Cancel, Release:
-			missed = a.Limit.Counter.Refund(hash, a.Cost, a.Receipt, a.Kind == Cancel) || missed
+			missed = l.counterOf(a, hash).Refund(hash, a.Cost, a.Receipt, a.Kind == Cancel) || missed
 		case Debit:
 			if a.Cost > 0 {
-				a.Limit.Counter.Debit(hash, a.Cost)
+				l.counterOf(a, hash).Debit(hash, a.Cost)
 			}
 		case Reset:
 			a.Limit.Rule.forget(hash, a.Keeps)

@@ -19,6 +19,20 @@ func (l *Limit) MovesFrom(other algo.Spec) bool {
 	return other != l.Spec
 }
 
+// FollowsKey reports whether a change goes to the calendar on which its key has a running period, in
+// place of its own. A move keeps the larger of two counts, so it would lose a change to the other.
+func (a *Adjustment) FollowsKey() bool {
+	return (a.Kind == Debit || a.Kind == Refund) && a.Cost > 0 && a.Limit.Kind == algo.Calendar && a.Limit.MayMove()
+}
+
+// LimitOf returns the rule's own limit, or else a new one.
+func (r *Rule) LimitOf(spec algo.Spec) *Limit {
+	if spec == r.Default.Spec {
+		return r.Default
+	}
+	return r.NewLimit(spec)
+}
+
 // Take is its counter's, unless the key may have to move. Only a [Store] can then decide.
 func (l *Limit) Take(hash uint64, req algo.Request) (v algo.Verdict, now int64, ok bool) {
 	if l.MayMove() {
@@ -36,6 +50,7 @@ func (l *Limit) Take(hash uint64, req algo.Request) (v algo.Verdict, now int64, 
 // move is a key's change of limit in memory.
 type move struct {
 	algo.Move
+	from     algo.Spec
 	fromHome bool
 	// state is the key's after the move, if that is only shown.
 	state []int64
@@ -55,7 +70,17 @@ func (l Local) findMove(op *Op) *move {
 	if from.Kind == 0 || !op.Limit.MovesFrom(from) {
 		return nil
 	}
-	return &move{Move: algo.NewMove(from, state, op.Limit.Spec, op.Limit.timeOfState(l.Memory.Now())), fromHome: fromHome}
+	return &move{Move: algo.NewMove(from, state, op.Limit.Spec, op.Limit.timeOfState(l.Memory.Now())), from: from, fromHome: fromHome}
+}
+
+// counterOf returns the counter that a change goes to.
+func (l Local) counterOf(a *Adjustment, hash uint64) memory.Counter {
+	if a.FollowsKey() {
+		if m := l.findMove(&Op{Target: a.Target, hash: hash}); m != nil && m.State != nil {
+			return a.Limit.Rule.LimitOf(m.from).Counter
+		}
+	}
+	return a.Limit.Counter
 }
 
 // makeMove holds the key's lock.

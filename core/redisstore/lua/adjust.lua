@@ -38,12 +38,32 @@ local function changeUsage(op)
   end
 end
 
+-- refuseIfMoving changes nothing, not even a mark, if a key may be on another calendar; see move.go.
+local function refuseIfMoving(count)
+  local moving, states = false, 0
+  for i = 1, count do
+    local op = ops[i]
+    moving = moving or op.watch and use(tiers).mayMove(op)
+    states = states + ((op.verb == LIST or op.verb == DELETE) and 0 or 1)
+  end
+  if moving then
+    replies = replies + 1
+    reply[replies] = string.rep(pack('>BBddd', 0, 2, 0, 0, 0), states)
+  end
+  return moving
+end
+
 -- run only reads the keys of a request whose mark it has seen.
 local function run(count)
+  for i = 1, count do
+    takeKeys(ops[i])
+  end
+  if refuseIfMoving(count) then
+    return
+  end
   local isNew = true
   for i = 1, count do
     local op = ops[i]
-    takeKeys(op)
     if op.verb == MARK then
       isNew = check(mark, op)
       if isNew then

@@ -80,6 +80,11 @@ func (a *account) add(change *store.Adjustment) {
 	if k := s.limit.Kind; k == algo.SlidingLog || k == algo.FirstUseWindow { // they have no set periods, so they are cut into as many as a strict window
 		s.receipt -= s.receipt % (s.limit.Per / 32)
 	}
+	for _, earlier := range a.sums {
+		if change.FollowsKey() && s.limit.MovesFrom(earlier.limit.Spec) { // the server may know of neither calendar
+			s.limit = earlier.limit
+		}
+	}
 	at := slices.IndexFunc(a.sums, func(o sum) bool { return o.receipt == s.receipt && o.limit.Shape() == s.limit.Shape() })
 	if at < 0 {
 		a.sums = append(a.sums, s)

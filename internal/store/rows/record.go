@@ -130,22 +130,40 @@ func (r *record) state(limit *store.Limit, now int64) store.State {
 	return s
 }
 
-// move brings to s what a key has used under the limit that it was on.
-func (r *record) move(limit *store.Limit, s *store.State, mode store.Mode, now int64) {
+// findMove returns the limit that a key is on, and what it would bring from there. The limit is zero if it stays.
+func (r *record) findMove(limit *store.Limit, now int64) (algo.Spec, algo.Move) {
 	from := limit.Rule.Default.Spec
 	if r.Last == prepare(limit).tier {
-		return
+		return algo.Spec{}, algo.Move{}
 	} else if r.Last != "" && r.Last != ownTier {
 		from, _ = limits.Parse(r.Last) // damage reads as no record
 	}
 	if from.Kind == 0 || from.Stateless() || !limit.MovesFrom(from) {
-		return
+		return algo.Spec{}, algo.Move{}
 	}
 	state := r.Counts[shapeOf(from)].State
 	if state == nil && r.Last == "" || !algo.NewNumeric(from).Valid(state, now) {
+		return algo.Spec{}, algo.Move{}
+	}
+	return from, algo.NewMove(from, state, limit.Spec, now)
+}
+
+// limitOf returns the limit that a change goes to.
+func (r *record) limitOf(a *store.Adjustment, now int64) *store.Limit {
+	if a.FollowsKey() {
+		if from, m := r.findMove(a.Limit, now); m.State != nil {
+			return a.Limit.Rule.LimitOf(from)
+		}
+	}
+	return a.Limit
+}
+
+// move brings to s what a key has used under the limit that it was on.
+func (r *record) move(limit *store.Limit, s *store.State, mode store.Mode, now int64) {
+	from, m := r.findMove(limit, now)
+	if from.Kind == 0 {
 		return
 	}
-	m := algo.NewMove(from, state, limit.Spec, now)
 	s.Usage = m.Into(s.Algorithm, s.Usage, now)
 	if mode != store.Peek {
 		r.setCount(limit, s.Usage, now, true)

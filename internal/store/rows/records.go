@@ -90,9 +90,10 @@ func (rows records) adjust(places []place, changes []store.Adjustment, reply *re
 			rows.revoke(p, now)
 		default:
 			r.setEstimates(r.estimates().Settle(a.Estimate))
-			*s = r.state(a.Limit, now)
+			limit := r.limitOf(a, now)
+			*s = r.state(limit, now)
 			if a.Cost > 0 && reply.Adjust(a, s) { // a log would keep an entry of no units
-				r.setCount(a.Limit, s.Usage, now, a.Kind == store.Debit)
+				r.setCount(limit, s.Usage, now, a.Kind == store.Debit)
 			}
 		}
 		if p.owner != "" && r.tidy(now) <= now { // charges that were given back must not crowd real ones off a list

@@ -205,6 +205,32 @@ var moves = []test{
 			testkit.Equal(b, "left on Saturday", c.left(), 100)
 		})
 	}},
+	{"a new zone starts when the running day ends", func(b *bench) {
+		tokyo, err := time.LoadLocation("Asia/Tokyo")
+		testkit.NoError(b, err)
+		b.eachWay(core.Daily(100, nil), func(b *bench, c changer) {
+			c.take(90)
+			c.set(core.Daily(100, tokyo))
+			b.clock.Set(testkit.Epoch.Add(16 * time.Hour))
+			testkit.Equal(b, "left after midnight in Tokyo", c.left(), 10)
+			b.clock.Set(testkit.Epoch.Add(day))
+			testkit.Equal(b, "all admitted after midnight in UTC", c.take(100), true)
+			b.clock.Advance(15 * time.Hour)
+			testkit.Equal(b, "left at the next midnight in Tokyo", c.left(), 100)
+		})
+	}},
+	{"a final cost follows its key to a new billing day", func(b *bench) {
+		for _, days := range [][2]int{{1, 15}, {15, 1}, {15, 20}} {
+			for _, final := range []int{0, 10, 70} {
+				l := b.limiter(core.Monthly(100, 1, nil))
+				job := b.reserve(l.For(core.Monthly(100, days[0], nil)), 50)
+				moved := l.For(core.Monthly(100, days[1], nil))
+				b.take(moved, 5)
+				testkit.NoError(b, job.Settle(b.Context(), final))
+				testkit.Equal(b, "used", b.peek(moved).Used, 5+final)
+			}
+		}
+	}},
 	{"a reset clears every limit of a key", func(b *bench) {
 		l := b.limiter(bucketOf(10))
 		b.take(l, 10)
