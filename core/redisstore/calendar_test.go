@@ -82,13 +82,13 @@ func TestRequestInTheWrongPeriodChargesNothing(t *testing.T) {
 	})
 }
 
-func TestCalendarKeepsItsUsageOnlyWhenNChanges(t *testing.T) {
+func TestCalendarKeepsItsUsageWhenItsNOrDayOrZoneChanges(t *testing.T) {
 	clock := new(testkit.Clock)
 	for _, opts := range [][]core.Option{{core.WithClock(clock.Now)}, {storeOn(clock, redistest.Start(t, redistest.Redis).Client()), freshName()}} {
 		g := core.NewGuard([]core.Rule{{Name: "plan", Key: keyfunc.IP(), Limit: core.Blocked(), LimitFor: func(r core.Request) core.Limit { return parsed(t, r.Header("Plan")) }}}, opts...)
 		admits := func(plan string) int { return testkit.Admits(g, 9, testkit.Get(ann, "Plan: "+plan)) }
 		got := fmt.Sprint(admits("3/month"), admits("5/month"), admits("4/month from day 2"), admits("6/month Europe/Berlin"), admits("5/month"))
-		testkit.Equal(t, "admitted", got, "3 2 4 6 0")
+		testkit.Equal(t, "admitted", got, "3 2 0 1 0")
 		testkit.NoError(t, g.UnblockRules(t.Context(), core.Client{Address: ann}, "plan"))
 		testkit.Equal(t, "after UnblockRules", admits("6/month Europe/Berlin"), 6)
 	}
