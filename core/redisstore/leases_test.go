@@ -100,8 +100,10 @@ func TestLeasesAgreeWithAModel(t *testing.T) {
 				op := h.op("k", 1+rng.Int64N(4), rng.Uint64())
 				op.Limit = limits[rng.IntN(2)]
 				_, want := algo.NewSlots(op.Limit.Spec).Decide(held, 0, op.Request(true))
+				used := op.Limit.Capacity - want.Remaining
+				want.Remaining = max(want.Remaining, 0)
 				got := h.decide(store.Charge, op)[0]
-				testkit.Equal(t, "the result", got, store.Result{Verdict: want, Now: now.UnixNano(), Charged: want.Allowed, RepeatAfter: got.RepeatAfter})
+				testkit.Equal(t, "the result", got, store.Result{Verdict: want, Used: used, Now: now.UnixNano(), Charged: want.Allowed, RepeatAfter: got.RepeatAfter})
 				if got.Charged {
 					ops, lapses[op.Lease] = append(ops, op), now.Add(remote.LeaseTerm)
 				}
