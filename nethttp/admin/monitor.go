@@ -29,7 +29,7 @@ type monitor struct {
 	denied      leaders
 	dryRuns     leaders // apart, so that they cannot crowd out real denials
 	latest      latestDenials
-	costs       map[string]largestCost
+	costs       map[string]costRange
 	lastCallAt  time.Time
 	latency     time.Duration
 	lastError   string
@@ -59,7 +59,7 @@ type second struct {
 
 func newMonitor(o core.Observable) *monitor {
 	m := &monitor{Observable: o, name: o.Status().Name, rules: map[string]*tally{}, denied: leaders{}, dryRuns: leaders{}}
-	m.latest, m.costs = newLatestDenials(), map[string]largestCost{}
+	m.latest, m.costs = newLatestDenials(), map[string]costRange{}
 	o.Observe(core.Observer{Decision: m.decided, Store: m.called})
 	return m
 }
@@ -90,20 +90,25 @@ func (m *monitor) decided(e core.Event) {
 	}
 }
 
-// largestCost is the most that a rule has been asked for, in about the last hour.
-type largestCost struct {
-	units int
-	at    time.Time
+// costRange is the least and the most that a rule has been asked for, in about the last hour.
+type costRange struct {
+	least, most     int
+	leastAt, mostAt time.Time
 }
 
 func (m *monitor) noteCost(rule string, units int) {
-	old := m.costs[rule]
-	if units == 1 && old.units == 1 { // most rules never see another, and are spared the clock
+	seen := m.costs[rule]
+	if units == 1 && seen.most == 1 { // most rules never see another, and are spared the clock
 		return
 	}
-	if now := time.Now(); units >= old.units || now.Sub(old.at) > forgetAfter {
-		m.costs[rule] = largestCost{units, now}
+	now := time.Now()
+	if units <= seen.least || now.Sub(seen.leastAt) > forgetAfter {
+		seen.least, seen.leastAt = units, now
 	}
+	if units >= seen.most || now.Sub(seen.mostAt) > forgetAfter {
+		seen.most, seen.mostAt = units, now
+	}
+	m.costs[rule] = seen
 }
 
 // rule makes a tally when it is first needed, since core.Guard.With can add a rule at any time.

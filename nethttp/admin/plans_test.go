@@ -43,6 +43,22 @@ func TestLookupHasTheTruePlan(t *testing.T) {
 	}
 }
 
+func TestAPlanThatNoSeenCostFitsIsNotOpen(t *testing.T) {
+	plan, cost := core.Daily(100, nil), 20
+	g := stopped(core.Rule{
+		Name: "tokens", Key: apiKey, Limit: plan, Cost: func(core.Request) int { return cost },
+		Plan: func(context.Context, core.Client) (core.Limit, error) { return plan, nil },
+	})
+	d, other := newDesk(t, g), testkit.Get(ann, "Key: other")
+	testkit.Admits(g, 1, other)
+	plan = core.Daily(10, nil)
+	testkit.Equal(t, "when every request has cost 20", d.post("lookup", byKey).effects(), "tokens mayNotFit")
+	plan, cost = core.Daily(100, nil), 5
+	testkit.Admits(g, 1, other)
+	plan = core.Daily(10, nil)
+	testkit.Equal(t, "when one has cost 5", d.post("lookup", byKey).effects(), "tokens allows")
+}
+
 func TestFailedPlanFailsOnlyItsGuard(t *testing.T) {
 	for want, plan := range map[string]func(context.Context, core.Client) (core.Limit, error){
 		"no database": func(context.Context, core.Client) (core.Limit, error) { return core.Limit{}, errors.New("no database") },

@@ -186,9 +186,10 @@ func (r *report) addRule(l lookup, q query, rule core.RuleStatus, now time.Time)
 
 // doubtOf is the effect of a standing that has room for one unit.
 func (l lookup) doubtOf(s core.Standing, rule core.RuleStatus, denials []denialView) effect {
-	cost := l.costs[rule.Name].units
-	if cost == 0 || cost > s.Decision.Limit { // with none seen that suits this plan, all its usage may be one request's
-		cost = s.Decision.Used
+	seen := l.costs[rule.Name]
+	cost := seen.most
+	if cost == 0 || cost > s.Decision.Limit { // with the largest unknown or another plan's, all its usage may be one request's
+		cost = max(s.Decision.Used, seen.least)
 	}
 	ranOut := func(d denialView) bool {
 		return d.Stands && d.Key == s.Key && !d.TooCostly && d.Limit != core.Blocked()
