@@ -52,7 +52,8 @@ func window(n int64, per time.Duration) algo.Spec {
 	return algo.Spec{Kind: algo.FixedWindow, N: n, Per: int64(per)}
 }
 
-func allow(r headers.Response, f fields.Format, remaining int, policies ...*fields.Policy) {
+func allow(r headers.Response, f fields.Format, policies ...*fields.Policy) {
+	const remaining = 2
 	f.Allow(r, quota(f, remaining, policies...), false, new(fields.Scratch))
 }
 
@@ -74,7 +75,7 @@ func TestEachForm(t *testing.T) {
 		}},
 	} {
 		got := written{}
-		allow(got, format(t, c.forms...), 2)
+		allow(got, format(t, c.forms...))
 		if !maps.Equal(got, c.want) {
 			t.Errorf("%v wrote %q, want %q", c.forms, got, c.want)
 		}
@@ -89,11 +90,11 @@ func TestPolicyIsAValidStructuredField(t *testing.T) {
 		`"odd";q=4;w=2`:        f.NewPolicy("odd", window(3, 1500*time.Millisecond)),
 	} {
 		got := written{}
-		allow(got, f, 2, policy)
+		allow(got, f, policy)
 		testkit.Equal(t, "the policy", got["Ratelimit-Policy"], want)
 	}
 	f, got := format(t, headers.Draft7), written{}
-	allow(got, f, 2, f.NewPolicy("minute", window(5, time.Minute)), f.NewPolicy("hour", window(5, time.Hour)))
+	allow(got, f, f.NewPolicy("minute", window(5, time.Minute)), f.NewPolicy("hour", window(5, time.Hour)))
 	testkit.Equal(t, "equal quotas in draft 7", got["Ratelimit-Policy"], "5;w=60")
 }
 
@@ -112,7 +113,7 @@ func TestEqualQuotasKeepThePolicyDescribed(t *testing.T) {
 
 func TestDenialReplacesAnOuterQuota(t *testing.T) {
 	got := written{}
-	allow(got, format(t, headers.Draft11, headers.GitHub), 2)
+	allow(got, format(t, headers.Draft11, headers.GitHub))
 	format(t).Deny(got, &fields.Quota{}, rfc9457.MediaType, new(fields.Scratch))
 	if want := (written{"Retry-After": "1", "Cache-Control": "no-store", "Content-Type": rfc9457.MediaType}); !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
@@ -146,7 +147,7 @@ func TestInFlightPolicy(t *testing.T) {
 		slots, rate := f.NewPolicy("jobs", algo.Spec{Kind: algo.InFlight, N: 5}), f.NewPolicy("rate", window(5, time.Minute))
 		for i, policies := range [][]*fields.Policy{{slots}, {slots, rate}} {
 			got := written{}
-			allow(got, f, 2, policies...)
+			allow(got, f, policies...)
 			testkit.Equal(t, "the policy", got["Ratelimit-Policy"], want[i])
 		}
 	}

@@ -49,14 +49,15 @@ func (op *Op) Undo(r *Result) Adjustment {
 	if r.Charged && op.Estimate() > 0 {
 		a.Estimate, a.Plenty = op.Cost, r.Remaining/op.Cost >= plenty
 	}
-	if limit := op.Limit; limit.Kind == algo.InFlight {
+	switch limit := op.Limit; {
+	case limit.Kind == algo.InFlight:
 		a.Kind, a.Lease = Release, r.Lease
-	} else if limit.Queues() || r.Wait > 0 { // closing a gap in front of a waiter would break the pace
+	case limit.Queues() || r.Wait > 0: // closing a gap in front of a waiter would break the pace
 		a.Kind = Cancel
-	} else if limit.Rule.CountsGuesses && limit.Kind.IsBucket() {
+	case limit.Rule.CountsGuesses && limit.Kind.IsBucket():
 		// Other refunds may have made this unit the next to drain, one interval after its charge.
 		a.Receipt = min(a.Receipt, r.Now+(limit.Per+limit.N-1)/limit.N)
-	} else if limit.Counter != nil {
+	case limit.Counter != nil:
 		a.Receipt = limit.Counter.Receipt(r.Now, r.Reset)
 	}
 	return a

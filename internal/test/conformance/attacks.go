@@ -91,6 +91,7 @@ var attacks = []test{
 		})
 	}},
 	{"strangers who solve no challenge use up neither the owner's pair, account nor address", func(b *bench) {
+		b.long()
 		for _, c := range []struct {
 			guess func(i int) (address, account string)
 			want  int
@@ -109,6 +110,7 @@ var attacks = []test{
 		}
 	}},
 	{"many cookies share one allowance, and then count as unknown", func(b *bench) {
+		b.long()
 		g, thieves, checked := b.login(core.Login{DeviceSecrets: secrets, PerAccount: core.SlidingLog(20, time.Hour)}), make([]visitor, 30), 0
 		for i := range thieves {
 			thieves[i] = visitor{address: bot(i), knows: true}
@@ -137,6 +139,7 @@ var attacks = []test{
 		}
 	}},
 	{"a month of guessing at a code gets no more than InARow admits", func(b *bench) {
+		b.long()
 		g, random, checked := b.login(core.Login{InARow: core.SlidingLog(100, 90*day)}), rand.New(rand.NewPCG(7, 8)), 0
 		for range 30 * 24 {
 			checked += b.guesses(g, 3, visitor{address: bot(random.IntN(5000))}, victim)

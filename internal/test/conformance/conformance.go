@@ -27,7 +27,12 @@ func RunBrief(t *testing.T, store Store) {
 }
 
 // RunLong runs the rest: simulated clients, who send thousands of requests one by one.
-func RunLong(t *testing.T, store Store) { run(t, store, obeying, campaigns) }
+func RunLong(t *testing.T, store Store) {
+	t.Run("simulated", func(t *testing.T) {
+		testkit.Slow(t)
+		run(t, store, obeying, campaigns)
+	})
+}
 
 func run(t *testing.T, store Store, groups ...[]test) {
 	for _, test := range slices.Concat(groups...) {
@@ -55,6 +60,9 @@ func Limits(n int, span time.Duration) []core.Limit {
 		core.WindowFromFirstUse(n, span),
 	}
 }
+
+// long marks a test that sends many requests one by one, in which the race detector would find nothing.
+func (b *bench) long() { testkit.Slow(b.T) }
 
 // each runs f for each limit, on a clock of its own.
 func (b *bench) each(limits []core.Limit, f func(*bench, core.Limit)) {

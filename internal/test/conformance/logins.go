@@ -26,6 +26,7 @@ var logins = []test{
 		testkit.Equal(b, "checked", testkit.CountParallel(100, func(int) bool { return testkit.Guesses(g, 1, bob, victim) == 1 }), 5)
 	}},
 	{"one address cannot lock the owner out", func(b *bench) {
+		b.long()
 		g := b.login(core.Login{})
 		for range 120 {
 			testkit.Guesses(g, 7, bob, victim)
@@ -34,6 +35,7 @@ var logins = []test{
 		}
 	}},
 	{"a thousand addresses cannot lock a known device out", func(b *bench) {
+		b.long()
 		g, checked := b.login(core.Login{DeviceSecrets: [][]byte{testkit.Secret("a")}}), 0
 		cookie := testkit.Cookie(testkit.SignIn(g, ann, victim))
 		for i := range 1000 {
@@ -46,6 +48,7 @@ var logins = []test{
 		testkit.Equal(b, "a stolen cookie's guesses", testkit.Guesses(g, 9, bot(1), victim, cookie)+testkit.Guesses(g, 9, bot(2), victim, cookie), 5)
 	}},
 	{"logging in to one's own account gains no guesses", func(b *bench) {
+		b.long()
 		b.each(bursting(20, time.Hour), func(b *bench, perIP core.Limit) {
 			g, atOne, atMany := b.login(core.Login{PerIP: perIP, DeviceSecrets: [][]byte{testkit.Secret("a")}}), 0, 0
 			cookie := "Cookie: none"

@@ -123,6 +123,7 @@ var moves = []test{
 		})
 	}},
 	{"moves between buckets follow a model in fractions", func(b *bench) {
+		b.long()
 		type bucket struct{ n, size int64 }
 		buckets := []bucket{{60, 9}, {7, 4}, {3, 20}, {11, 9}}
 		limit := func(i int) core.Limit { return core.TokenBucket(int(buckets[i].n), time.Hour, int(buckets[i].size)) }

@@ -60,6 +60,7 @@ var owners = []test{
 		testkit.Equal(b, "after an old cookie's guess", b.lookup(fleet[0], theVictim), "account 9/10, devices 10/10, in-a-row 9/10")
 	}},
 	{"an account's pairs and devices are freed under any limit, rule by rule, and nobody else's", func(b *bench) {
+		b.long()
 		b.each(append(bursting(2, time.Hour), core.Daily(2, nil)), func(b *bench, limit core.Limit) {
 			g := b.login(core.Login{PerPair: limit, PerIP: core.Unlimited(), PerAccount: core.Unlimited(), DeviceSecrets: secrets})
 			device, stranger := forgetful(b.trusted(g, ann)), visitor{address: ann}
@@ -96,6 +97,7 @@ var owners = []test{
 		testkit.Equal(b, "the next block, which is a first again", a.RetryAfter, day)
 	}},
 	{"canceled attempts take no pair off its account's list", func(b *bench) {
+		b.long()
 		b.each([]core.Limit{core.SlidingLog(5, time.Hour), core.SlidingCounter(5, time.Hour), core.TokenBucket(5, time.Hour, 1)}, func(b *bench, limit core.Limit) {
 			g, owner := b.login(core.Login{PerPair: limit, Challenge: core.Challenge{Account: 1}}), visitor{address: ann, solves: true}
 			b.guesses(g, 5, owner, victim)
@@ -111,6 +113,7 @@ var owners = []test{
 		testkit.Equal(b, "guesses after Unblock", b.guesses(g, 4, visitor{address: ann}, victim), 3)
 	}},
 	{"a full list drops the pairs that expire first, and denies nobody", func(b *bench) {
+		b.long()
 		g := b.login(core.Login{PerPair: core.SlidingLog(1, time.Hour), PerAccount: core.Unlimited(), Penalty: dayPenalty})
 		b.guesses(g, 2, visitor{address: ann}, victim)
 		for i := range store.MaxMembers {

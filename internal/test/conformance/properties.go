@@ -10,6 +10,7 @@ import (
 
 var properties = []test{
 	{"every algorithm agrees with its definition", func(b *bench) {
+		b.long()
 		for seed := range uint64(algorithms * 20) {
 			rng := rand.New(rand.NewPCG(seed, 1))
 			b.clock.Set(testkit.Epoch.Add(time.Duration(rng.Int64N(1e12)) * time.Microsecond))

@@ -63,6 +63,7 @@ var settling = []test{
 		})
 	}},
 	{"charging afterwards stops calls once the tokens are spent", func(b *bench) {
+		b.long()
 		b.each(bursting(100, time.Minute), func(b *bench, limit core.Limit) {
 			g := b.guard(core.Rule{Name: "tokens", Key: keyfunc.IP(), Limit: limit, Cost: costing(0), Settle: core.AsReported})
 			testkit.Equal(b, "served", spend(g, 20, 60, http.StatusOK), 2)

@@ -52,6 +52,7 @@ func (b *bench) crowd(g *core.Guard, format string) {
 
 var tiers = []test{
 	{"every client gets its own limit, and a limit that returns finds its usage", func(b *bench) {
+		b.long()
 		g := b.guard(tiered(core.FixedWindow(1, day)))
 		for _, limit := range []string{"2/day burst 2", "3/day sliding-log"} {
 			testkit.Admits(g, 1, onPlan(limit))
@@ -112,6 +113,7 @@ var tiers = []test{
 		testkit.Equal(b, "admitted afterwards", testkit.Admits(g, 3, onPlan("1 in-flight")), 3)
 	}},
 	{"a tier decides as the same limit does alone", func(b *bench) {
+		b.long()
 		b.each(Limits(7, time.Hour), func(b *bench, limit core.Limit) {
 			if limit == core.LeakyBucket(7, time.Hour, 7) {
 				return // it would sleep
