@@ -197,6 +197,7 @@ func TestExpiredKeysGiveTheirMemoryBack(t *testing.T) {
 }
 
 func TestLongKeysTakeNoMoreMemory(t *testing.T) {
+	testkit.Slow(t)
 	held := func(padding int) int {
 		g := core.NewGuard([]core.Rule{{Name: "key", Key: keyfunc.APIKey("Key"), Limit: core.SlidingCounter(1, day)}})
 		before := testkit.LiveHeap()

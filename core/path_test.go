@@ -21,6 +21,7 @@ import (
 // A guard of one plain rule takes a shortcut. A Cost of one means the same, and
 // takes the general path.
 func TestShortcutAgreesWithTheGeneralPath(t *testing.T) {
+	testkit.Slow(t)
 	for _, limit := range conformance.Limits(3, 10*time.Second) {
 		t.Run(limit.String(), func(t *testing.T) {
 			for seed, forms := range [][]headers.Form{

@@ -9,6 +9,7 @@ import (
 )
 
 func TestTrafficIsDeniedAsTheModelPredicts(t *testing.T) {
+	testkit.Slow(t)
 	traffic := conformance.Traffic()
 	for _, want := range conformance.Predict(traffic) {
 		t.Run(want.Limit.String(), func(t *testing.T) {

@@ -103,6 +103,7 @@ func checkFormats(t *testing.T, visits []visit, limits []string, want ...string)
 }
 
 func TestTrafficInEveryFormatIsDeniedAsTheModelPredicts(t *testing.T) {
+	testkit.Slow(t)
 	traffic := conformance.Traffic()
 	var visits []visit
 	for _, a := range traffic {
