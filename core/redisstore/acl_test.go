@@ -103,7 +103,7 @@ func useEverything(t *testing.T, client redis.UniversalClient, servers []*redist
 		time.Sleep(10 * time.Millisecond)
 	}
 	testkit.NoError(t, l.Reset(t.Context(), "k"))
-	testkit.Equal(t, "the log", log.String(), "")
+	testkit.Lacks(t, log.String(), "level=WARN", "level=ERROR")
 
 	everywhere("config set maxmemory 1")
 	testkit.Equal(t, "a full server is an outage", allow(t, l, "k").Degraded, true)

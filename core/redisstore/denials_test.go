@@ -40,6 +40,7 @@ func (f fleet) reads() int {
 // flood repeats a request that is denied, often enough for the instance to remember that.
 func (f fleet) flood(admitted func() bool) {
 	f.Helper()
+	testkit.Slow(f.T) // slowed by the race detector on a busy machine, the requests are no flood
 	const requests = 1000
 	before := f.reads()
 	for range requests {

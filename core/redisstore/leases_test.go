@@ -196,8 +196,15 @@ func TestLeaseOfALostReplyIsReleased(t *testing.T) {
 	h := onStore(t, redisstore.New(client, patient, redisstore.WithSharding(false), redisstore.WithOutagePolicy(redisstore.FailOpen)), 1)
 	direct := onBackend(t, s.Client(), 1, nil)
 	testkit.Equal(t, "left at first", h.left("k")+direct.left("k"), 2)
-	proxy.LoseReply()
-	testkit.Equal(t, "decided by", h.decide(store.Charge, h.op("k", 1, 0))[0].DecidedBy, store.FailedOpen)
+	testkit.Eventually(t, 30*time.Second, "a decision's reply to be lost", func() bool {
+		proxy.LoseReply()
+		ops := []store.Op{h.op("k", 1, 0)}
+		out := h.decide(store.Charge, ops...)
+		if out[0].DecidedBy == store.ByStore { // the store's own call lost its reply instead
+			_, _ = h.Adjust(t.Context(), store.Effective(store.UndoAll(nil, ops, out)))
+		}
+		return out[0].DecidedBy == store.FailedOpen
+	})
 	testkit.Contains(t, s.Do("info commandstats"), "cmdstat_zadd")
 	testkit.Eventually(t, 10*time.Second, "the release", func() bool { return direct.left("k") == 1 })
 }

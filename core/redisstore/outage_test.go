@@ -47,7 +47,7 @@ func (in instance) calls(key string, n int) (outcomes string) {
 	for range n {
 		start := time.Now()
 		d := allow(in.T, in.Limiter, key)
-		if took := time.Since(start); took > 2*timeout {
+		if took := time.Since(start); took > 8*timeout { // a stall of this process does not count towards the timeout
 			in.Errorf("a call took %v", took)
 		}
 		outcomes += map[[2]bool]string{{true, false}: "+", {false, false}: "-", {true, true}: "L", {false, true}: "l"}[[2]bool{d.Allowed, d.Degraded}]

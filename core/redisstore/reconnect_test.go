@@ -64,7 +64,7 @@ func TestBreakerClosesWhenConnectingTakesLongerThanTheTimeout(t *testing.T) {
 	}
 	proxy.Drop()
 	testkit.Equal(t, "the request that waits for the handshake is decided locally", allow(t, l, "k").Degraded, false)
-	s.Do("client pause 600")
+	s.Do("client pause 4000")
 	testkit.Equal(t, "a request that meets silence is decided locally", allow(t, l, "k").Degraded, true)
 	proxy.Drop()
 	awaitRedis(t, l)
@@ -76,7 +76,7 @@ func TestBreakerClosesWhenTheTimeoutAllowsOnlyOneRoundTrip(t *testing.T) {
 	const roundTrip = 200 * time.Millisecond
 	s := redistest.Start(t, redistest.Redis)
 	l := distant(t, s, roundTrip, 2, redisstore.WithTimeout(roundTrip*19/10))
-	s.Do("client pause 600")
+	s.Do("client pause 4000")
 	testkit.Equal(t, "a request is decided locally", allow(t, l, "k").Degraded, true)
 	awaitRedis(t, l)
 }

@@ -24,8 +24,13 @@ type beforeCommand func(context.Context, redis.Cmder)
 
 func (beforeCommand) DialHook(next redis.DialHook) redis.DialHook { return next }
 
-func (beforeCommand) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
+func (f beforeCommand) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		for _, cmd := range cmds {
+			f(ctx, cmd)
+		}
+		return next(ctx, cmds)
+	}
 }
 
 func (f beforeCommand) ProcessHook(next redis.ProcessHook) redis.ProcessHook {

@@ -40,7 +40,7 @@ func TestEveryProcessCanMigrateAtOnce(t *testing.T) {
 	eachDriver(t, func(f file) {
 		for range 5 {
 			fresh := f.another(f.T)
-			testkit.CountParallel(6, func(int) bool { return fresh.migrated(nil) != nil })
+			testkit.CountParallel(6, func(int) bool { return fresh.migrated(unsynced) != nil })
 			testkit.Equal(f, "the journal", query[string](f, fresh.open(nil), "PRAGMA journal_mode"), "wal")
 		}
 	})
@@ -146,7 +146,7 @@ func TestFaultIsAnOutageThatSaysWhatToDoAndEndsByItself(t *testing.T) {
 				f := f.another(t)
 				testkit.NoError(f, f.migrated(nil).Close())
 				end := fault.start(f)
-				f.survives(f.open(nil), fault.advice, end)
+				f.survives(f.open(unsynced), fault.advice, end)
 			})
 		}
 	})
@@ -216,7 +216,7 @@ func TestFinalCostsOutlastALockedFileAndClose(t *testing.T) {
 				{Name: "parallel", Key: keyfunc.Global(), Limit: core.InFlight(5)},
 			}, core.WithStore(store), core.WithName("api"), core.WithLogger(new(testkit.Log).Logger()))
 		}
-		store, request := f.store(f.migrated(nil), sqlitestore.WithTimeout(2*time.Second)), testkit.Get("203.0.113.7")
+		store, request := f.store(f.migrated(unsynced), sqlitestore.WithTimeout(2*time.Second)), testkit.Get("203.0.113.7")
 		g := guardOn(store)
 		testkit.Serve(g, request, func(_ http.ResponseWriter, stream *http.Request) {
 			core.SetCost(stream.Context(), "tokens", 500_000)
