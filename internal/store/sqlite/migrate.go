@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -18,6 +19,11 @@ var errSharedFile = errors.New("the file has other tables, and the limiter's wri
 // Migrate runs schema, unless the table is there. It changes nothing in a file that it refuses.
 func Migrate(ctx context.Context, db *sql.DB, schema string) error {
 	s, err := borrow(ctx, db, migratePatience)
+	// The pragmas in a DSN run before there is a busy timeout. This text is SQLite's own, in every driver.
+	for start := time.Now(); err != nil && strings.Contains(err.Error(), "database is locked") && time.Since(start) < migratePatience; {
+		time.Sleep(10 * poll)
+		s, err = borrow(ctx, db, migratePatience)
+	}
 	if err != nil {
 		return cannotRead(err)
 	}
