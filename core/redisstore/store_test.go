@@ -79,5 +79,5 @@ func TestSettlingAtTheSameCostMakesNoSecondCall(t *testing.T) {
 	testkit.Admits(g, 1, testkit.Get(ann))
 	s.Do("config resetstat")
 	testkit.Equal(t, "admitted", testkit.Admits(g, 10, testkit.Get(ann)), 10)
-	testkit.Contains(t, s.Do("info commandstats"), "cmdstat_evalsha:calls=11,") // the denial that earns a strike takes two
+	testkit.Contains(t, s.Do("info commandstats"), "cmdstat_evalsha:calls=10,")
 }

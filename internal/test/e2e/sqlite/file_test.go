@@ -191,8 +191,10 @@ func TestLongWALIsEmptiedAndAReaderDoesNotStopTheStore(t *testing.T) {
 	eachDriver(t, func(f file) {
 		db := f.migrated(quick)
 		l := limiterOn(f.store(db, patient), monthly)
-		grow := func() {
-			f.run(db, "REPLACE INTO weir_v1 VALUES ('padding', randomblob(9 << 20), 1 << 40)")
+		size := 9 << 20
+		grow := func() { // randomblob would hold a lock that every other test's commit needs
+			size++ // or SQLite would see that nothing has changed
+			f.run(db, "REPLACE INTO weir_v1 VALUES ('padding', zeroblob(?), 1 << 40)", size)
 			testkit.Equal(f, "decided locally", f.allow(l).Degraded, false)
 		}
 		reader, err := db.BeginTx(f.Context(), nil)

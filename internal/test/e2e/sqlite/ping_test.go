@@ -10,7 +10,7 @@ import (
 
 func TestPingStoresNothingAndFindsAnOutage(t *testing.T) {
 	eachDriver(t, func(f file) {
-		db := f.migrated(nil)
+		db := f.migrated(quick)
 		l := limiterOn(f.store(db, patient), monthly)
 		testkit.NoError(f, l.Ping(f.Context()))
 		testkit.Equal(f, "rows", query[int](f, db, "SELECT count(*) FROM weir_v1"), 0)

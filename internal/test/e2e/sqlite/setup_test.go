@@ -70,7 +70,7 @@ func (f file) migrated(settings map[string]string) *sql.DB {
 var (
 	// quick does not wait for the disk.
 	quick = map[string]string{modernc: "?_pragma=synchronous(off)&_pragma=busy_timeout(60000)", mattn: "?_sync=off&_busy_timeout=60000"}
-	// unsynced is the defaults, but for the wait for the disk, which on a busy machine can outlast a timeout.
+	// unsynced is the defaults, without the wait for the disk.
 	unsynced = map[string]string{modernc: "?_pragma=synchronous(off)", mattn: "?_sync=off"}
 	// shared is what the manual asks of an application's own file.
 	shared = map[string]string{modernc: "?_pragma=busy_timeout(5000)&_txlock=immediate", mattn: "?_busy_timeout=5000&_txlock=immediate"}
