@@ -315,6 +315,7 @@ func TestStartingWithAShardDownSparesTheOthers(t *testing.T) {
 }
 
 func TestManyHungShardsShareOneTimeout(t *testing.T) {
+	testkit.Slow(t) // the timeout leaves out stalls, and the race detector adds many
 	t.Parallel()
 	c := redistest.StartCluster(t)
 	in := newInstance(t, c.Client())
