@@ -14,13 +14,13 @@ each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
 .PHONY: test test-newest vet lint bench check-floors check-install
 
-# Two modules run at a time, since many tests only wait. The tests that skip under the race
+# Modules run one at a time, or tests of timeouts would be starved on two cores. The tests that skip under the race
 # detector leave their packages and names in $WEIR_NOTES, and then run without it.
 test:
 	@$(if $(RACE),,echo "SKIPPED: the race detector, because cgo is off or there is no C compiler")
 	@set -e; export GORACE=atexit_sleep_ms=0 WEIR_NOTES=$$(mktemp -d); cd $$WEIR_NOTES; touch skipped packages tests; \
 		trap 'sort -u skipped; rm -r $$WEIR_NOTES' EXIT; \
-		printf '%s\n' $(MODULES) | xargs -P 2 -I {} go -C "$(CURDIR)"/{} test $(RACE) -parallel 8 ./...; \
+		printf '%s\n' $(MODULES) | xargs -I {} go -C "$(CURDIR)"/{} test $(RACE) -parallel 8 ./...; \
 		sort -u packages | xargs -P 2 -I {} go -C {} test -parallel 8 -run "^($$(paste -s -d '|' tests))$$" .
 
 # go.mod names the oldest versions that work. This runs the adapters and stores on the newest.

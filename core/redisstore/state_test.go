@@ -129,6 +129,7 @@ func TestProbeWritesOneKeyBesideTheRequests(t *testing.T) {
 	l := core.NewLimiter(core.FixedWindow(9, time.Hour), store, core.WithName("api"), core.WithLogger(new(testkit.Log).Logger()))
 	s.Do("config set maxmemory 1")
 	testkit.Equal(t, "degraded", allow(t, l, "k").Degraded, true)
+	time.Sleep(time.Second) // until a probe has failed too, a request could end the outage
 	s.Do("config set maxmemory 0")
 	testkit.Eventually(t, 30*time.Second, "the outage to end", func() bool { return !allow(t, l, "k").Degraded })
 	keys := keysOn(t, s)
